@@ -1,0 +1,1 @@
+"""Finding and reading pictures, and the built-in textures."""

@@ -1,0 +1,1 @@
+"""From label images to tables of sizes and shapes."""

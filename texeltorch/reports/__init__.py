@@ -1,0 +1,1 @@
+"""Pictures, exports, the HTML report and TensorBoard curves."""

@@ -1,0 +1,1 @@
+"""From a picture to segmentation trees and the properties of their regions."""

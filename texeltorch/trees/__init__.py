@@ -1,0 +1,1 @@
+"""Batches of trees as tensors: belief propagation, Gaussians and subtree matching."""
