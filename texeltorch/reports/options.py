@@ -1,0 +1,11 @@
+"""Which optional files a run writes. Nothing heavy is imported here, so the command line starts fast."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class ExportSettings:
+    """The files written beside the label images, overlays and tables."""
+
+    rois: bool = False  # rois/NAME.zip for ImageJ's ROI Manager
+    coco: bool = False  # coco.json, with a run-length mask for each texel
