@@ -1,8 +1,11 @@
 """A padded batch of small trees, the unit of matching."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 
 @dataclass(frozen=True)
@@ -12,3 +15,56 @@ class Subtrees:
     parent: Tensor  # (B, n) int64; -1 at the root and at padding
     present: Tensor  # (B, n) bool; False at padding
     properties: Tensor  # (B, n, D) float32, each node's y
+
+    def __len__(self) -> int:
+        return len(self.parent)
+
+    def __getitem__(self, trees: Tensor | slice | list[int]) -> "Subtrees":
+        """Some of the trees, by indices, a mask or a slice."""
+        return Subtrees(self.parent[trees], self.present[trees], self.properties[trees])
+
+    @property
+    def parts(self) -> Tensor:
+        """(B, n) bool: the nodes that are neither a root nor padding."""
+        return self.parent >= 0
+
+    def to(self, device: torch.device | str) -> "Subtrees":
+        """The same trees on another device."""
+        return Subtrees(self.parent.to(device), self.present.to(device), self.properties.to(device))
+
+    def keep(self, nodes: Tensor) -> "Subtrees":
+        """Turn all but the roots and `nodes` (B, n) into padding; orphans join their nearest ancestor."""
+        present = self.present & (nodes | ~self.parts)
+        above = ancestry(self.parent) & present[:, :, None] & present[:, None, :]
+        return Subtrees(nearest_ancestor(above), present, self.properties)
+
+    @staticmethod
+    def concatenate(batches: Sequence["Subtrees"]) -> "Subtrees":
+        """One batch, padded to the widest."""
+        width = max(batch.parent.shape[1] for batch in batches)
+        short = [(batch, width - batch.parent.shape[1]) for batch in batches]
+        return Subtrees(
+            torch.cat([pad(batch.parent, (0, extra), value=-1) for batch, extra in short]),
+            torch.cat([pad(batch.present, (0, extra)) for batch, extra in short]),
+            torch.cat([pad(batch.properties, (0, 0, 0, extra)) for batch, extra in short]),
+        )
+
+
+def ancestry(parent: Tensor) -> Tensor:
+    """(..., n, n) bool from parent arrays (..., n): entry [u, v] says that u lies strictly above v."""
+    size = parent.shape[-1]
+    rows = parent.reshape(-1, size)
+    nodes = torch.arange(size, device=parent.device)
+    first = torch.arange(len(rows), device=parent.device)[:, None] * size
+    ancestors = (rows[:, :, None] == nodes).flatten(0, 1)
+    jump = (torch.where(rows < 0, nodes, rows) + first).flatten()
+    for _ in range(max(size - 2, 0).bit_length()):  # each round doubles the generations reached
+        ancestors = ancestors | ancestors.index_select(0, jump)
+        jump = jump.index_select(0, jump)
+    return ancestors.view(*parent.shape, size).mT
+
+
+def nearest_ancestor(above: Tensor) -> Tensor:
+    """The inverse of `ancestry`, for trees in which a parent comes before its children."""
+    nodes = torch.arange(above.shape[-1], device=above.device)
+    return torch.where(above, nodes[:, None], -1).amax(-2)
