@@ -1,0 +1,62 @@
+"""Settings of texture classification. Each default stands here once, for Python and the command line."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from numbers import Integral
+
+from texeltorch.errors import TexeltorchError
+
+# Each belief net holds a table of primitives² numbers: past this, a few hundred nets fill the memory.
+MOST_PRIMITIVES = 500
+
+
+class Rule(StrEnum):
+    """How a picture's regions become a class."""
+
+    discriminative = "discriminative"  # a linear read-out of primitive and parent-child statistics
+    paper = "paper"  # the belief net of highest posterior (ICPR 2006, Eq. 4)
+
+
+@dataclass
+class ClassifySettings:
+    """How a classifier is learned."""
+
+    primitives: int = 200  # K, the size of the universal dictionary
+    rule: Rule = Rule.discriminative
+    models_per_class: int | None = None  # rule=paper: belief nets kept per class on average; None keeps all
+    seed: int = 0
+    device: str = "auto"  # auto, cpu, cuda or mps
+
+    def __post_init__(self) -> None:
+        if self.rule not in list(Rule):
+            raise TexeltorchError(f"rule={self.rule} is unknown; choose {' or '.join(Rule)}")
+        self.rule = Rule(self.rule)
+        _check_whole("primitives", self.primitives, 2, MOST_PRIMITIVES)
+        _check_whole("seed", self.seed, 0, 2**32 - 1)
+        if self.models_per_class is not None:
+            _check_whole("models_per_class", self.models_per_class, 1)
+            if self.rule is not Rule.paper:
+                raise TexeltorchError("models_per_class counts belief nets, so it needs rule=paper")
+
+
+@dataclass
+class ProtocolSettings:
+    """How a labelled folder is split into training and test pictures (ICPR 2006, section 4)."""
+
+    splits: int = 5  # seeded halvings
+    train_per_class: int | None = None  # use only so many of each class's training half
+    classes: list[str] | None = None  # use only these class folders
+    pictures_per_class: int | None = None  # refuse a class of any other size
+
+    def __post_init__(self) -> None:
+        _check_whole("splits", self.splits, 1)
+        if self.train_per_class is not None:
+            _check_whole("train_per_class", self.train_per_class, 1)
+        if self.pictures_per_class is not None:
+            _check_whole("pictures_per_class", self.pictures_per_class, 2)
+
+
+def _check_whole(name: str, value: object, least: int, most: int | None = None) -> None:
+    if not isinstance(value, Integral) or int(value) < least or (most is not None and int(value) > most):
+        allowed = f"{least} or more" if most is None else f"from {least} to {most}"
+        raise TexeltorchError(f"{name}={value} must be a whole number, {allowed}")
