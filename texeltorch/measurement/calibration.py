@@ -1,0 +1,46 @@
+"""The size of a picture's pixels, from the settings or from its file."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from texeltorch.errors import TexeltorchError
+from texeltorch.images.picture import Picture
+from texeltorch.images.units import METRES, standard_unit
+from texeltorch.measurement.options import FROM_DPI, MeasureSettings
+from texeltorch.measurement.pixel_sizes import read_pixel_sizes
+
+# Programs write these when they know no density.
+SCREEN_DPI = (1, 72, 96)
+
+
+def calibration(picture: Picture, settings: MeasureSettings) -> tuple[float, str]:
+    """A pixel's width and its unit; (1, "px") where nothing calibrates the picture."""
+    given, wanted = settings.pixel_size, settings.unit and standard_unit(settings.unit)
+    if given == FROM_DPI:
+        if picture.dpi is None or round(picture.dpi) in SCREEN_DPI:
+            stated = f"{picture.dpi:.0f} dpi, a default and no measurement" if picture.dpi else "no dpi"
+            raise TexeltorchError(f"{picture.name} states {stated}; give pixel_size as a number")
+        size, unit = METRES["in"] / METRES["mm"] / picture.dpi, "mm"
+    elif isinstance(given, str):
+        size, unit = read_pixel_sizes(Path(given).expanduser(), wanted).of(picture.name)
+    elif given is not None and wanted:
+        return float(given), wanted
+    elif picture.pixel_size is not None:
+        size, unit = picture.pixel_size, picture.unit
+    else:
+        size, unit = 1.0, "px"
+    if not wanted or wanted == unit:
+        return size, unit
+    if wanted == "px":
+        return 1.0, "px"
+    if unit not in METRES or wanted not in METRES:
+        raise TexeltorchError(f"unit={wanted}: {picture.name} is measured in {unit}; give pixel_size= too")
+    return size * METRES[unit] / METRES[wanted], wanted
+
+
+def check_calibration(settings: MeasureSettings, files: Iterable[str]) -> None:
+    """Fail before any work is done if a CSV of pixel sizes is faulty or leaves a picture out."""
+    if isinstance(settings.pixel_size, str) and settings.pixel_size != FROM_DPI:
+        sizes = read_pixel_sizes(Path(settings.pixel_size).expanduser(), settings.unit)
+        for file in files:
+            sizes.of(file)
