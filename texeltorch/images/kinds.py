@@ -1,4 +1,4 @@
-"""The things that the renderer draws, each painted on coordinates in which its equivalent radius is about 1."""
+"""The things that the renderer draws, each painted in coordinates that make its radius about 1."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -30,7 +30,7 @@ class PixelSizes:
     rows: dict[str, tuple[float, str]]  # a pixel's width and its unit, by file name
 
     def of(self, file: str) -> tuple[float, str]:
-        """The row for a picture: by its path below the folder searched, or its name, with or without suffix."""
+        """The row for a picture: by its path or its bare name, with or without suffix."""
         for name in (_key(file), re.sub(r"#\d+$", "", _key(file))):  # a plane, then its stack
             path = PurePosixPath(name)
             for start in range(len(path.parts)):

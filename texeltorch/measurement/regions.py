@@ -1,4 +1,4 @@
-"""The properties of all labels at once, in pixels, with the names and values of scikit-image's regionprops."""
+"""The properties of all labels at once, in pixels, with the names and values of scikit-image."""
 
 import numpy as np
 

@@ -79,7 +79,7 @@ class Texels:
         return calibrated_table(self.picture.name, self._columns, pixel_size, unit)
 
     def summary(self, **settings: Any) -> dict[str, Any]:
-        """The count, area fraction and D-values under `MeasureSettings`, as in `summary(weighting="area")`."""
+        """Count, area fraction and D-values under `MeasureSettings`, as in `summary(weighting="area")`."""
         from texeltorch.measurement.sizes import definition, distribution
 
         chosen = MeasureSettings(**settings)
