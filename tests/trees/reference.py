@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 
 
@@ -48,3 +49,68 @@ def propagate(parent, log_root, log_node, log_edge):
         pair[child] = node[parent[child]][:, None] * given_parent
         node[child] = pair[child].sum(0)
     return total, node, pair
+
+
+def ancestors(parent):
+    """Each node's set of strict ancestors."""
+    above = []
+    for node in parent:
+        above.append(set() if node < 0 else above[node] | {node})
+    return above
+
+
+def compatible(above, other_above, pair, taken):
+    """Whether a pair of nodes can join the pairs already taken."""
+    u, v = pair
+    return all(
+        u != x
+        and v != y
+        and (x in above[u]) == (y in other_above[v])
+        and (u in above[x]) == (v in other_above[y])
+        for x, y in taken
+    )
+
+
+def exhaustive_match(gain, parent, other_parent):
+    """The best score of all ancestry-preserving matchings that pair the roots."""
+    above, other_above = ancestors(parent), ancestors(other_parent)
+
+    def search(u, taken):
+        if u == len(parent):
+            return 0.0
+        best = search(u + 1, taken)
+        for v in range(1, len(other_parent)):
+            if gain[u, v] > 0 and compatible(above, other_above, (u, v), taken):
+                best = max(best, gain[u, v] + search(u + 1, [*taken, (u, v)]))
+        return best
+
+    return gain[0, 0] + search(1, [])
+
+
+def greedy_match(gain, parent, other_parent):
+    """The score of taking pairs in falling order of gain, each if it conflicts with none before."""
+    above, other_above = ancestors(parent), ancestors(other_parent)
+    pairs = [(u, v) for u in range(1, len(parent)) for v in range(1, len(other_parent)) if gain[u, v] > 0]
+    taken = []
+    for pair in sorted(pairs, key=lambda pair: -gain[pair]):
+        if compatible(above, other_above, pair, taken):
+            taken.append(pair)
+    return gain[0, 0] + sum(gain[pair] for pair in taken)
+
+
+def recursive_match(gain, parent, other_parent):
+    """The score of the level-skipping recursion, one pair of nodes at a time, with no limit on children."""
+    below, other_below = (
+        [[child for child, above in enumerate(tree) if above == node] for node in range(len(tree))]
+        for tree in (parent, other_parent)
+    )
+    subtree, forest = np.zeros((2, len(parent), len(other_parent)))
+    for u in reversed(range(len(parent))):
+        for v in reversed(range(len(other_parent))):
+            skips = [(c, v) for c in below[u]] + [(u, d) for d in other_below[v]]
+            if below[u] and other_below[v]:
+                block = subtree[np.ix_(below[u], other_below[v])]
+                assigned = block[linear_sum_assignment(block, maximize=True)].sum()
+                forest[u, v] = max(assigned, *(forest[cell] for cell in skips))
+            subtree[u, v] = max([max(gain[u, v], 0) + forest[u, v], *(subtree[cell] for cell in skips)])
+    return gain[0, 0] + forest[0, 0]

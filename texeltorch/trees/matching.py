@@ -1,0 +1,127 @@
+"""Ancestry-preserving matching of many pairs of trees at once (ICCV 2007, Eq. 1).
+
+A matching pairs nodes one to one so that u lies above u' exactly when u's partner lies above that of u'.
+Finding the best one is NP-hard, so two searches that fail on different trees are run and the better kept:
+a recursion that is exact while siblings stay grouped alike, and a greedy one that ignores grouping.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from texeltorch.trees.recursion import recursive_assignment, recursive_score
+from texeltorch.trees.subtrees import ancestry
+
+# Node pairs handled at once: memory and cache misses against the number of passes.
+PAIRS_AT_ONCE = 2**21
+# Nodes. Against a larger tree, the greedy search offers each node only its SHORTLIST best partners, which
+# makes it quadratic, not cubic; a node whose favourites all conflict then stays unmatched.
+SMALL_TREE = 48
+SHORTLIST = 8
+# Greedy steps between looks at whether any pair is left: wasted steps against waits for the device.
+STEPS_PER_LOOK = 16
+# Scores within this ratio differ only by the order in which float32 summed them.
+ROUNDING = 1 + 1e-6
+
+Pairs = tuple[
+    Tensor, Tensor, Tensor
+]  # gains (B, n, m) and the two sides' parents, (B or 1, n) and (B or 1, m)
+
+
+@dataclass(frozen=True)
+class Matching:
+    """The best matching found for each of B pairs of trees."""
+
+    score: Tensor  # (B,): the summed gain of the matched pairs, the roots' included
+    assignment: Tensor  # (B, n) int64: each node's partner in the second tree, or -1
+
+
+def match_score(gain: Tensor, parent: Tensor, other_parent: Tensor) -> Tensor:
+    """(B,): the score of `match_trees`, without the work of tracing the assignment."""
+    scores = [gain.new_zeros(0)]
+    for chunk in _chunks(gain, parent, other_parent):
+        score, _ = _greedy(*chunk)
+        pairs, doubtful = _improvable(score, *chunk)
+        if len(pairs):
+            score[pairs] = torch.maximum(score[pairs], recursive_score(*doubtful))
+        scores.append(score)
+    return gain[:, 0, 0] + torch.cat(scores)
+
+
+def match_trees(gain: Tensor, parent: Tensor, other_parent: Tensor) -> Matching:
+    """Match B pairs of trees, root to root, for the largest sum of `gain` (B, n, m).
+
+    `parent` is (B, n), or (n,) if all pairs share the tree, and `other_parent` (B, m) or (m,), laid out as
+    in `Subtrees`. Gains at padding are not read. Put the smaller trees first: that is faster.
+    """
+    assignments = [gain.new_zeros(0, gain.shape[1], dtype=torch.long)]
+    for chunk in _chunks(gain, parent, other_parent):
+        score, assignment = _greedy(*chunk)
+        pairs, doubtful = _improvable(score, *chunk)
+        if len(pairs):
+            better, traced = recursive_assignment(*doubtful, to_beat=score[pairs] * ROUNDING)
+            assignment[pairs[better]] = traced
+        assignments.append(assignment)
+    assignment = torch.cat(assignments)
+    assignment[:, 0] = 0
+    return Matching(matched_gains(gain, assignment).sum(1), assignment)
+
+
+def matched_gains(gain: Tensor, assignment: Tensor) -> Tensor:
+    """(B, n): what each node gains by its partner; 0 if it has none."""
+    return torch.where(assignment >= 0, gain.gather(2, assignment.clamp(min=0)[:, :, None])[:, :, 0], 0)
+
+
+def _chunks(gain: Tensor, parent: Tensor, other_parent: Tensor) -> list[Pairs]:
+    """Slices of the batch with 2-D parent arrays, and no gain at roots, padding or pairs that lose."""
+    step = max(1, PAIRS_AT_ONCE // (gain.shape[1] * gain.shape[2]))
+    chunks = []
+    for start in range(0, len(gain), step):
+        rows = slice(start, start + step)
+        first, second = (one[rows] if one.dim() == 2 else one[None] for one in (parent, other_parent))
+        usable = (first >= 0)[:, :, None] & (second >= 0)[:, None, :]
+        chunks.append((torch.where(usable, gain[rows], 0).clamp_(min=0), first, second))
+    return chunks
+
+
+def _improvable(score: Tensor, gain: Tensor, parent: Tensor, other_parent: Tensor) -> tuple[Tensor, Pairs]:
+    """The pairs of trees whose `score` is not proved best, as it is when each node has its favourite."""
+    bound = torch.minimum(gain.amax(1).sum(1), gain.amax(2).sum(1))
+    pairs = (bound > score * ROUNDING).nonzero()[:, 0]
+    first, second = (one if len(one) == 1 else one[pairs] for one in (parent, other_parent))
+    return pairs, (gain[pairs], first, second)
+
+
+def _kinship(parent: Tensor, like: Tensor) -> Tensor:
+    """(B, n, n), of `like`'s type and batch size: u is v (0), above it (1), below it (2) or apart (3)."""
+    above = ancestry(parent).to(torch.int8)
+    itself = torch.eye(parent.shape[1], dtype=torch.int8, device=parent.device)
+    return (3 - 3 * itself - 2 * above - above.mT).to(like.dtype).expand(len(like), -1, -1)
+
+
+def _greedy(gain: Tensor, parent: Tensor, other_parent: Tensor) -> tuple[Tensor, Tensor]:
+    """Take the largest gain, strike out the pairs that conflict with it, and repeat."""
+    batch, size, other_size = gain.shape
+    kinship, other_kinship = _kinship(parent, gain), _kinship(other_parent, gain)
+    pairs = torch.arange(batch, device=gain.device)
+    offered = None
+    if other_size > SMALL_TREE:
+        gain, offered = gain.topk(SHORTLIST, sorted=False)
+    left, allowed, score = gain.clone(), torch.empty_like(gain), gain.new_zeros(batch)
+    assignment = torch.full((batch, size), -1, device=gain.device)
+    for step in range(1, min(size, other_size)):
+        if step % STEPS_PER_LOOK == 0 and not left.any():
+            break
+        node = left.amax(2).argmax(1)
+        best, partner = left[pairs, node].max(1)
+        if offered is None:
+            relatives = other_kinship[pairs, partner][:, None, :]
+        else:
+            partner = offered[pairs, node, partner]
+            relatives = other_kinship[pairs, partner].gather(1, offered.flatten(1)).view_as(offered)
+        score += best
+        assignment[pairs, node] = torch.where(best > 0, partner, assignment[pairs, node])
+        left *= torch.eq(kinship[pairs, node][:, :, None], relatives, out=allowed)
+        left[pairs, node] = 0
+    return score, assignment
