@@ -39,6 +39,11 @@ class Statistics:
         """(G, D): the sum of squared distances from the mean."""
         return (self.squares - self.total * self.mean).clamp(min=0)
 
+    def followed_by(self, other: "Statistics") -> "Statistics":
+        """These groups, and then the other's."""
+        pairs = (self.count, other.count), (self.total, other.total), (self.squares, other.squares)
+        return Statistics(*(torch.cat(pair) for pair in pairs))
+
     def weighted(self, weights: Tensor) -> "Statistics":
         """Pool into H groups by soft memberships (G, H)."""
         return Statistics(self.count @ weights, weights.T @ self.total, weights.T @ self.squares)

@@ -1,0 +1,114 @@
+"""The tree-union (ICCV 2007, section 5): its edit costs (Eq. 8-9), and its growth by MDL (Algorithm 1)."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from texeltorch.settings import Costs
+from texeltorch.texels.description import Merger
+from texeltorch.texels.generative import Generative, initialise, run_em
+from texeltorch.texels.similarity import node_cost
+from texeltorch.trees.gaussians import Gaussians
+from texeltorch.trees.matching import match_trees, matched_gains
+from texeltorch.trees.subtrees import Subtrees
+
+# Subtrees that the union is learned from. More steady its statistics and cost time in proportion.
+MOST_MEMBERS = 48
+# Nodes of the union. More hold rarer parts; matching costs time in proportion.
+MOST_NODES = 32
+# Each round merges this share of the number already merged, and at least one. Lower is nearer the paper's
+# one at a time, and slower.
+BATCH_SHARE = 0.25
+# EM steps after each round, which start from the last round's parameters, and at most at either end.
+EM_STEPS_PER_ROUND = 2
+EM_STEPS = 30
+
+
+@dataclass(frozen=True)
+class UnionMatch:
+    """B candidates matched to the union. Roots meet the union's root, and they and padding score 0."""
+
+    gain: Tensor  # (B,): the similarity S of Eq. 1; in nats under the MDL costs
+    assignment: Tensor  # (B, n) int64: each node's union node, or -1
+    node_gain: Tensor  # (B, n): each node's part of `gain`
+    log_density: Tensor  # (B, n): log p(y | Omega)
+
+
+@dataclass(frozen=True)
+class TreeUnion:
+    """The texel model: a tree of m nodes, each standing for counterpart regions of several texels."""
+
+    parent: Tensor  # (m,) int64; node 0 is the root, and a parent comes before its children
+    count: Tensor  # (m,) float: the members that have this node; count[0] is the number of members
+    mean: Tensor  # (m, D)
+    variance: Tensor  # (m, D): of one more member about `mean`
+    generative: Generative
+    Lambda: float
+    costs: Costs
+
+    def __len__(self) -> int:
+        return len(self.parent)
+
+    def match(self, candidates: Subtrees) -> UnionMatch:
+        """Match each candidate's parts to the union's."""
+        log_density = torch.where(candidates.parts, self.generative.log_density(candidates.properties), 0)
+        gain = self._gains(candidates.properties, log_density)
+        gain[:, 0, 0] = 0
+        found = match_trees(gain, candidates.parent, self.parent)
+        return UnionMatch(found.score, found.assignment, matched_gains(gain, found.assignment), log_density)
+
+    def _gains(self, properties: Tensor, log_density: Tensor) -> Tensor:
+        """(B, n, m): r_i + r_i' - m_ii' of Eq. 1, by Eq. 9 or by step 2 of Algorithm 1."""
+        if self.costs == Costs.heuristic:
+            return 2 * torch.minimum(properties.norm(dim=2, keepdim=True), self.mean.norm(dim=1))
+        as_member = Gaussians(self.mean, self.variance).log_density(properties)
+        return as_member + (node_cost(self.Lambda) - log_density)[:, :, None]
+
+
+def grow_union(
+    members: Subtrees, K: int, Lambda: float, costs: Costs, seed: int
+) -> tuple[TreeUnion, dict[str, list[float]]]:
+    """Algorithm 1 on one or more texel candidates, of which it takes a seeded sample of MOST_MEMBERS.
+
+    The curves are "mdl/total", its terms, "union/nodes" and "union/members" after each round of merging,
+    "em/growth" at each EM step on the way, and "em/objective" at each step on the finished union.
+    """
+    order = torch.randperm(len(members), generator=torch.Generator().manual_seed(seed), device="cpu")
+    merger = Merger.start(members[order[:MOST_MEMBERS].to(members.parent.device)])
+    members, seen = merger.members, merger.observations()
+    curves: dict[str, list[float]] = defaultdict(list)
+    model, curves["em/growth"] = run_em(initialise(seen, K, seed), seen, EM_STEPS)
+
+    def union() -> TreeUnion:
+        nodes = merger.predictive(model)
+        return TreeUnion(merger.parent, merger.nodes.count, nodes.mean, nodes.variance, model, Lambda, costs)
+
+    def settle(curve: str, steps: int) -> Generative:
+        fitted, objective = run_em(model, merger.observations(), steps)
+        terms = merger.description_length(fitted, Lambda)
+        curves[curve] += objective
+        for name, nats in {"total": sum(terms.values()), **terms}.items():
+            curves[f"mdl/{name}"].append(nats)
+        curves["union/nodes"].append(float(len(merger.parent)))
+        curves["union/members"].append(float(merger.merged.sum()))
+        return fitted
+
+    merged = 0
+    while merged < len(members):
+        batch = min(max(1, int(BATCH_SHARE * merged)), len(members) - merged)
+        # Step 6. Earlier members are matched afresh too, so that they can join nodes that came after them.
+        found = union().match(members)
+        best = torch.where(merger.merged, -math.inf, found.gain).argsort(descending=True, stable=True)[:batch]
+        merger = merger.admit(best, found.assignment)
+        merger = merger.pruned(model, Lambda, MOST_NODES, finished=False).grafted()
+        model = settle("em/growth", EM_STEPS_PER_ROUND)  # step 7; step 8 is `union()`
+        merged += batch
+
+    for _ in range(2):  # the second time, the members of dropped nodes may join those that are left
+        merger = replace(merger, assignment=union().match(members).assignment)
+        merger = merger.pruned(model, Lambda, MOST_NODES, finished=True)
+    model = settle("em/objective", EM_STEPS)
+    return union(), dict(curves)
