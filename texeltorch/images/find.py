@@ -58,8 +58,9 @@ def find_pictures(sources: Paths, settings: ReadSettings | None = None) -> list[
     for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
         root, paths = _search(source)
         roots.append(root)
-        for path in paths:
-            found.setdefault(path.resolve(), path)
+        nearest = {path.resolve(): path for path in sorted(paths, key=lambda path: len(path.parts))[::-1]}
+        for real in sorted(nearest, key=nearest.__getitem__):
+            found.setdefault(real, nearest[real])
     if not found:
         raise TexeltorchError("no pictures were given")
     common = os.path.commonpath(roots)

@@ -41,7 +41,8 @@ def _mix(under: ArrayLike, over: ArrayLike, share: np.ndarray) -> np.ndarray:
 
 def _wobble(angle: np.ndarray, amount: float, rng: np.random.Generator) -> np.ndarray:
     """A smooth random radius near 1."""
-    return 1 + sum(amount * rng.normal() / k * np.cos(k * angle + rng.uniform(0, 7)) for k in (2, 3, 4, 5))
+    waves = [amount * rng.normal() / k * np.cos(k * angle + rng.uniform(0, 7)) for k in (2, 3, 4, 5)]
+    return 1 + np.sum(waves, axis=0)
 
 
 def _dome(depth: np.ndarray, thickness: float) -> np.ndarray:
@@ -115,5 +116,5 @@ KINDS = {
     "pills": Kind(pill, reach=1.55, diameter=33, cover=0.48, ground=(0.42, 0.44, 0.47), gloss=0.5),
     "blossoms": Kind(blossom, reach=1.4, diameter=44, cover=0.55, ground=(0.12, 0.30, 0.30), grain=4),
     "buttons": Kind(button, reach=1.05, diameter=38, cover=0.56, ground=(0.80, 0.78, 0.72), gloss=0.35),
-    "pebbles": Kind(pebble, reach=1.45, diameter=26, cover=0.6, ground=(0.27, 0.23, 0.19), size_range=10),
+    "pebbles": Kind(pebble, reach=1.45, diameter=26, cover=0.6, ground=(0.27, 0.23, 0.19), size_range=12),
 }

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 
 from texeltorch.images.options import ReadSettings
 from texeltorch.images.raster import EXIF_ORIENTATION, Raster, check_size, chosen_planes
@@ -49,7 +49,7 @@ def from_pillow(image: Image.Image, keep_indices: bool = False) -> Raster:
     return Raster(pixels, plain.mode in ("LA", "RGBA"), orientation, dpi=dpi)
 
 
-def _open(path: Path) -> Image.Image:
+def _open(path: Path) -> ImageFile.ImageFile:
     """Read the header with Pillow's own size limit lifted, as ours is checked instead."""
     limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
     try:

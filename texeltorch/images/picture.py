@@ -143,7 +143,8 @@ def _box_window(option: str, box: Sequence[int]) -> Window:
 def _resized(planes: np.ndarray, height: int, width: int) -> np.ndarray:
     """Pillow's bilinear filter widens as it shrinks, so it antialiases."""
     size = (int(width), int(height))
-    return np.stack([Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in planes])
+    images = (Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in planes)
+    return np.stack([np.asarray(image) for image in images])
 
 
 def _three_colours(planes: np.ndarray) -> np.ndarray:

@@ -89,6 +89,5 @@ def _has_alpha(pixels: np.ndarray) -> bool:
     if pixels.shape[2] != 4 or pixels.dtype.kind not in "uif":
         return False
     last = pixels[..., 3]
-    return 2 * np.count_nonzero(np.isin(last, (1, 255, 65535)) & (last == last.max())) > np.count_nonzero(
-        last
-    )
+    opaque = np.isin(last, (1, 255, 65535)) & (last == last.max())
+    return bool(2 * np.count_nonzero(opaque) > np.count_nonzero(last))

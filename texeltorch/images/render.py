@@ -46,9 +46,9 @@ def render(
     labels = np.zeros(shape, np.int32)
     # Both by label; entry 0 is the ground, which may be hidden wholly.
     spare, full_area = [math.inf], [0]
-    bare = round((thing.cover if cover is None else cover) * labels.size)
+    to_cover = round((thing.cover if cover is None else cover) * labels.size)
     refusals = 0
-    while bare > 0 and refusals < MOST_REFUSALS:
+    while to_cover > 0 and refusals < MOST_REFUSALS:
         radius = (diameter or thing.diameter) / 2 * thing.size_range ** rng.uniform(-0.5, 0.5)
         paint, window, inner = _place(thing, radius, shape, rng)
         mask = paint.depth[inner] > 0
@@ -59,10 +59,10 @@ def render(
         refusals = 0
         for label, count in zip(under, hidden, strict=True):
             spare[label] -= count
-        bare -= hidden[under == 0].sum()
+        to_cover -= hidden[under == 0].sum()
         labels[window][mask] = len(full_area)
         spare.append((1 - LEAST_VISIBLE) * mask.sum())
-        full_area.append(np.count_nonzero(paint.depth > 0))
+        full_area.append(int(np.count_nonzero(paint.depth > 0)))
         alpha = (0.5 + paint.depth * radius).clip(0, 1)
         under_shadow = scene[window] * _shadow(alpha, radius, light)[inner][..., None]
         lit = _lit(paint, radius, light, thing.gloss)[inner] * rng.uniform(0.94, 1.04)
@@ -109,7 +109,7 @@ def _ground(thing: Kind, shape: tuple[int, int], rng: np.random.Generator) -> np
     mottle = sum(
         amount * _mottle(shape, (cell, cell * thing.grain), rng) for cell, amount in ((30, 0.025), (3, 0.02))
     )
-    return np.float32(thing.ground) * (1 + np.asarray(mottle)[..., None])
+    return np.array(thing.ground, np.float32) * (1 + np.asarray(mottle)[..., None])
 
 
 def _mottle(shape: tuple[int, int], cell: tuple[float, float], rng: np.random.Generator) -> np.ndarray:

@@ -97,15 +97,24 @@ def _read_plane(series: Any, axes: str, position: dict[int, Any]) -> np.ndarray:
     )
     page_axes = series.keyframe.ndim
     if not position:
+        _check_whole(series[-1])
         array = series.asarray()
     elif len(series) * series.keyframe.size == series.size and max(position) < len(axes) - page_axes:
         pages = np.arange(len(series)).reshape(series.shape[:-page_axes])[key[:-page_axes]]
+        for page in pages.flat:
+            _check_whole(series[int(page)])
         array = np.stack([series[int(page)].asarray() for page in pages.flat])
         array = array.reshape(pages.shape + series.shape[-page_axes:])
     else:  # the planes are not pages, as in ImageJ's files past 4 GB
         array = np.array(series.asarray(out="memmap")[key])
     array = np.moveaxis(array, (axes.index("Y"), axes.index("X")), (0, 1))
     return array.reshape(*array.shape[:2], -1)
+
+
+def _check_whole(page: Any) -> None:
+    """The JPEG codec would fill in a missing end without a word."""
+    if np.add(page.dataoffsets, page.databytecounts).max() > page.parent.filehandle.size:
+        raise ValueError("its pixels run past the end of the file")
 
 
 def _plain(pixels: np.ndarray, page: Any, has_alpha: bool, is_imagej: bool) -> np.ndarray:

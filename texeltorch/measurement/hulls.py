@@ -4,14 +4,15 @@ As there, a pixel is the diamond through the midpoints of its four edges. Coordi
 that those points are integers and every comparison is exact.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from texeltorch.measurement.runs import Runs, extremes
 
 
-class Chain(NamedTuple):
+@dataclass(frozen=True)
+class Chain:
     """One side of each label's hull, sorted by label and then from top to bottom."""
 
     index: np.ndarray
@@ -30,7 +31,7 @@ def convex_measures(runs: Runs, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _sides(runs: Runs) -> tuple[Chain, Chain]:
     mirrored = _left_side(runs.index, runs.row, 1 - runs.stop)
-    return _left_side(runs.index, runs.row, runs.start), mirrored._replace(x=-mirrored.x)
+    return _left_side(runs.index, runs.row, runs.start), replace(mirrored, x=-mirrored.x)
 
 
 def _left_side(index: np.ndarray, row: np.ndarray, column: np.ndarray) -> Chain:

@@ -41,7 +41,7 @@ class PixelSizes:
             longer = {size for key, size in self.rows.items() if key.endswith(f"/{name}")}
             if len(longer) == 1:
                 return longer.pop()
-        raise TexeltorchError(f"{self.path} has no row for {file}; add one, with that name under `file`")
+        raise TexeltorchError(f"{self.path} gives no size for {file}; add a row with that name under `file`")
 
 
 def read_pixel_sizes(path: Path, unit: str | None = None) -> PixelSizes:
@@ -72,7 +72,7 @@ def _parse(path: Path, text: str, default_unit: str | None) -> PixelSizes:
     for row in reader:
         cells = [cell.strip() for cell in row] + [""] * len(header)
         where = f"{path}, line {first + 1 + reader.line_num}"
-        if not cells[size_column] or cells[size_column] == header[size_column].strip():
+        if not cells[file_column] or cells[size_column] in ("", header[size_column].strip()):
             continue  # a note, a blank or a repeated header; a picture left without a size is named later
         stated_unit = "" if unit_column is None else cells[unit_column]
         if any(cells[len(header) :]) or stated_unit[:1].isdigit():
@@ -117,5 +117,5 @@ def _length(cell: str, unit: str | None, where: str) -> tuple[float, str]:
 
 def _key(file: str) -> str:
     """A name without what differs between systems, or the apostrophe that keeps it text in a spreadsheet."""
-    name = unicodedata.normalize("NFC", file).replace("\\", "/").casefold()
+    name = unicodedata.normalize("NFKC", file).replace("\\", "/").casefold()
     return name.removeprefix("'").removeprefix("./")

@@ -31,7 +31,7 @@ def annotations(texels: Texels) -> list[dict[str, Any]]:
 
 
 def write_coco(stream: TextIO, images: list[dict[str, Any]], masks: Iterable[list[dict[str, Any]]]) -> None:
-    """Write the images (file_name, height, width) with their `annotations`, holding one picture's at a time."""
+    """Write the images (file_name, height, width) and their `annotations`, one picture's at a time."""
     head = {
         "info": {"description": "Texels outlined by texeltorch"},
         "categories": [{"id": 1, "name": "texel"}],

@@ -1,6 +1,7 @@
 """A picture with its texels tinted and outlined."""
 
 from colorsys import hsv_to_rgb
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from texeltorch.images.picture import Picture, Window
 
 # Pixels: a longer overlay shows more of a huge picture's texels, and is slower to write and to open.
 LONGEST = 4096
-TINT = 0.2
+TINT = 0.15  # share of a texel's colour that is its label's
+DIMMED = 0.4  # brightness left to invalid parts, and to the rim that sets an outline off from the ground
 # Pixels of an overlay's longer side for each pixel of line width past the first.
 PIXELS_PER_LINE_WIDTH = 1500
 # Stepping the hue by the golden ratio keeps labels that are near in number far apart in colour.
@@ -29,10 +31,12 @@ def overlay(
     nearest = np.ix_(_centres(labels.shape[0], height), _centres(labels.shape[1], width))
     labels = labels[nearest]
     is_bright = picture.pixels.dtype == np.uint8 and picture.levels[1] > 127
-    colours = picture.rgb(window, (height, width), stretch=not is_bright)
+    shown = picture if picture.pixels.dtype.kind == "f" else replace(picture, valid=None)  # floats hold NaN
+    colours = shown.rgb(window, (height, width), stretch=not is_bright)
     if picture.valid is not None:
-        colours[~picture.valid[window][nearest]] *= 0.3
+        colours[~picture.valid[window][nearest]] *= DIMMED
     line = _outlines(labels, 1 + max(height, width) // PIXELS_PER_LINE_WIDTH)
+    colours[line & (labels == 0)] *= DIMMED
     share = np.where(line, np.float32(1), np.float32(TINT)) * (labels > 0)
     hue = labels % len(PALETTE)
     for channel in range(3):

@@ -23,7 +23,7 @@ from texeltorch.texels.result import Texels
 # Pixels: larger thumbnails are clearer and make a larger report.
 THUMBNAIL = 640
 # Pixels: where texels would be narrower than this in a thumbnail, it shows the picture's middle instead.
-LEAST_THUMBNAIL_TEXEL = 14
+LEAST_THUMBNAIL_TEXEL = 24
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,57 @@
+"""The stretch, windows, resampling and boxes."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from texeltorch.errors import TexeltorchError
+from texeltorch.images import picture as module
+from texeltorch.images.picture import Picture
+
+
+def test_the_stretch_keeps_sparse_texels_and_ignores_hot_pixels():
+    pixels = np.random.default_rng(0).integers(100, 110, (240, 320, 1), np.uint16)
+    pixels[50:59, 50:59, 0] = np.linspace(400, 440, 81).reshape(9, 9)  # 0.1% of the picture
+    pixels[200, 10:15] = 65_535
+    low, high = Picture(pixels).levels
+    assert low == 100 and 430 <= high <= 440
+
+
+def test_a_window_has_the_whole_pictures_levels():
+    picture = Picture(np.arange(1200.0).reshape(30, 40, 1))
+    assert np.array_equal(picture.rgb(np.s_[5:9, 20:]), picture.rgb()[5:9, 20:])
+
+
+def test_resampling_by_strips_equals_resampling_at_once(monkeypatch):
+    monkeypatch.setattr(module, "STRIP_PIXELS", 700)
+    pixels = np.random.default_rng(0).random((90, 100), np.float32)
+    expected = Image.fromarray(pixels).resize((23, 17), Image.Resampling.BILINEAR)
+    found = Picture(pixels[..., None]).rgb(size=(17, 23), stretch=False)
+    np.testing.assert_allclose(found[..., 1], expected, atol=1e-6)
+
+
+def test_a_small_view_makes_no_full_size_float_copy():
+    picture = Picture(np.zeros((4000, 4000, 1), np.uint8))
+    tracemalloc.start()
+    picture.rgb(size=(100, 100))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < picture.pixels.size
+
+
+def test_boxes_are_x_then_y_and_keep_a_ruler_out_of_the_levels():
+    pixels = np.tile(np.arange(30, dtype=np.uint8)[:, None], (20, 1, 1))
+    pixels[2:4, 10:20] = 255
+    picture = Picture(pixels).masked(roi=[5, 0, 99, 10], exclude=[[10, 2, 20, 4]])
+    assert picture.valid.sum() == 25 * 10 - 20 and picture.valid[9, 29] and not picture.valid[3, 19]
+    assert picture.levels == (5, 29)
+
+
+@pytest.mark.parametrize(
+    "boxes", [{"roi": [5, 5, 2, 9]}, {"roi": [1, 2, 3]}, {"roi": [50, 50, 60, 60]}, {"exclude": [1, 2, 3, 4]}]
+)
+def test_a_wrong_box_names_its_option(boxes):
+    with pytest.raises(TexeltorchError, match=next(iter(boxes))):
+        Picture(np.zeros((20, 30, 1))).masked(**boxes)
