@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+RUN_MARK = ".texeltorch"  # a run folder holds a hidden folder of this name
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:

@@ -1,0 +1,156 @@
+"""Many pictures: workers, failures, resuming, shards and launchers."""
+
+import re
+import shutil
+import signal
+import subprocess
+import time
+
+import pandas as pd
+import psutil
+import pytest
+from PIL import Image
+
+from texeltorch.cli import workers
+from texeltorch.devices import pick_device
+from texeltorch.errors import TexeltorchError
+
+
+def written_at(folder):
+    return {path.stem: path.stat().st_mtime_ns for path in folder.glob("labels/[!.]*.tif")}
+
+
+@pytest.fixture
+def own(photos, trained, tmp_path):
+    """The settings for a copy of the pictures and the model that a test may change."""
+    shutil.copytree(photos, tmp_path / "photos")
+    shutil.copy(trained / "model.pt", tmp_path)
+    return ["model=model.pt", "images=photos", "out=photos/run"]
+
+
+def test_a_truncated_file_is_named_and_the_others_finish(run, own, tmp_path):
+    first = tmp_path / "photos/0.png"
+    first.write_bytes(first.read_bytes()[:2000])
+    Image.new("RGB", (200, 150)).save(tmp_path / "photos/blank.png")
+    ended = run("train", "images=photos", "refine=false", "out=run")
+    assert (ended.status, ended.err) == (3, "error: 1 file failed: 0.png\n")
+    summary = pd.read_csv(tmp_path / "run/summary.csv", index_col="file")
+    assert "0.png" in summary["error"]["0.png"] and summary["count"]["blank.png"] == 0
+    assert set(written_at(tmp_path / "run")) == {"1", "2", "3", "blank"}
+
+
+def test_running_again_does_only_what_is_missing_or_changed(run, own, assert_same_results, tmp_path):
+    folder = tmp_path / "photos/run"
+    assert run("evaluate", *own).status == 0
+    before = written_at(folder)
+    (folder / "overlays/0.png").unlink()
+    assert "3 of 4 pictures already done" in run("evaluate", *own).out
+    assert [name for name, when in written_at(folder).items() if when != before[name]] == ["0"]
+    assert_same_results(folder)
+
+    before = written_at(folder)
+    shutil.copy(tmp_path / "photos/2.png", tmp_path / "photos/1.png")
+    (tmp_path / "photos/3.png").unlink()
+    assert run("evaluate", *own).status == 0
+    assert [name for name, when in written_at(folder).items() if when != before[name]] == ["1"]
+    assert (folder / "labels/1.tif").read_bytes() == (folder / "labels/2.tif").read_bytes()
+    assert set(pd.read_csv(folder / "texels.csv")["file"]) == {"0.png", "1.png", "2.png"}
+    assert not list(folder.glob("*/3.*"))
+
+
+def test_results_of_another_model_or_other_settings_are_never_kept(run, own, tmp_path):
+    folder = tmp_path / "photos/run"
+    assert run("evaluate", *own).status == 0
+    before = written_at(folder)
+    refused = run("evaluate", *own, "weighting=area")
+    assert refused.status == 1 and "weighting=number" in refused.err
+    assert run("evaluate", "labels=photos/run/labels", "out=photos/run").status == 1
+    assert written_at(folder) == before and (folder / "texels.csv").exists()
+
+    assert run("train", "images=photos/0.png", "refine=false", "K=2", "out=other").status == 0
+    shutil.copy(tmp_path / "other/model.pt", tmp_path)
+    assert run("evaluate", *own).status == 0
+    assert all(when != before[name] for name, when in written_at(folder).items())
+
+
+def test_training_again_keeps_the_model_until_its_pictures_change(run, own, tmp_path):
+    line, model = ["train", "images=photos/0.png", "refine=false", "out=run"], tmp_path / "run/model.pt"
+    run(*line)
+    written, content = model.stat().st_mtime_ns, model.read_bytes()
+    assert run(*line).status == 0 and model.stat().st_mtime_ns == written
+    shutil.copy(tmp_path / "photos/1.png", tmp_path / "photos/0.png")
+    assert run(*line).status == 0 and model.read_bytes() != content
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_leaves_no_worker_and_resumes_by_its_own_line(
+    script, shell, own, photos, trained, tmp_path, stop
+):
+    for copy in range(20):
+        shutil.copy(photos / "0.png", tmp_path / f"photos/copy {copy}.png")
+    folder = tmp_path / "photos/run"
+    process = subprocess.Popen(
+        [*script("evaluate"), *own, "workers=2"],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
+    )
+    while len(written_at(folder)) < 4 and process.poll() is None:
+        time.sleep(0.02)
+    children = psutil.Process(process.pid).children()
+    process.send_signal(stop)
+    out, err = process.communicate(timeout=60)  # the pipes close when the last worker has ended
+    assert len(children) >= 2 and process.returncode in (130, -signal.SIGKILL) and "Traceback" not in err
+    before = written_at(folder)
+    assert len(before) < 24 and not (folder / "texels.csv").exists()
+
+    line = re.search("resume with: (.*)", out)[1]
+    if stop == signal.SIGKILL:
+        assert shell(line).status == 0
+        after = written_at(folder)
+        assert len(after) == 24 and sum(after[name] != when for name, when in before.items()) <= 2
+        expected = (trained / "labels/0.tif").read_bytes()
+        assert all(path.read_bytes() == expected for path in folder.glob("labels/copy*"))
+    else:
+        assert line in err
+
+
+def test_workers_start_only_for_long_work(monkeypatch):
+    def where(_):
+        return psutil.Process().pid
+
+    here, cpu = psutil.Process().pid, pick_device("cpu")
+    monkeypatch.setattr(workers, "_affordable_workers", lambda device: 2)
+    assert list(workers.in_parallel(where, range(5), None, cpu)) == [here] * 5
+    monkeypatch.setattr(workers, "WORTH_A_POOL", -1e9)
+    first, *others = workers.in_parallel(where, range(5), None, cpu)
+    assert first == here and len(others) == 4 and here not in others
+    with pytest.raises(TexeltorchError, match="workers=1"):
+        list(workers.in_parallel(lambda _: psutil.Process().kill(), range(2), 2, cpu))
+
+
+def test_shards_run_by_hand_are_joined_by_the_line_without_shard(run, outline, assert_same_results, tmp_path):
+    assert run("evaluate", *outline, "shards=3", "shard=0", "out=run").status == 0
+    assert set(written_at(tmp_path / "run")) == {"0", "3"} and not (tmp_path / "run/texels.csv").exists()
+    assert run("evaluate", *outline, "-m", "shards=3", "shard=1,2", "out=run").status == 0
+    assert "4 of 4 pictures already done" in run("evaluate", *outline, "out=run").out
+    assert_same_results(tmp_path / "run")
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_launchers_give_the_results_of_one_process(
+    script, shell, outline, assert_same_results, tmp_path, launcher
+):
+    pytest.importorskip(f"hydra_plugins.hydra_{launcher.partition('_')[0]}_launcher")
+    ended = shell([*script("evaluate"), "-m", *outline, "shards=2", f"hydra/launcher={launcher}", "out=run"])
+    assert ended.status == 0 and "4 of 4 pictures already done" in ended.out, ended.err
+    assert_same_results(tmp_path / "run")
+
+
+@pytest.mark.cuda
+def test_workers_share_a_gpu(run, outline, trained, tmp_path):
+    assert run("evaluate", *outline, "device=cuda", "workers=2", "out=run").status == 0
+    scores = [pd.read_csv(folder / "scores.csv")["f"] for folder in (tmp_path / "run", trained)]
+    assert list(scores[0]) == pytest.approx(list(scores[1]), abs=0.05)

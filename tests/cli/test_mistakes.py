@@ -1,0 +1,92 @@
+"""A mistake gets one line that names it, a non-zero exit, and no folder left behind."""
+
+import shlex
+import shutil
+
+import pytest
+import yaml
+from PIL import Image
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("train k=3", "did you mean K?"),
+        ("train imges=x", "did you mean images?"),
+        ("train +foo=1", "+foo=1"),
+        ("train --images x", "--images"),
+        ("train K=abc", "K=abc"),
+        ("train K=0", "K=0"),
+        ("train 'K=${nowhere}'", "nowhere"),
+        ("train costs=best", "mdl, heuristic"),
+        ("train task=cluster", "classify, texels"),
+        ("train task=classify K=3", "K is not a setting"),
+        ("train experiment=none_such", "states"),
+        ("train experiment=table1", "evaluate"),
+        ("train texture=marmalade", "texture=marmalade"),
+        ("train texture=kiwi images=x", "not both"),
+        ("train images=missing.jpg", "missing.jpg"),
+        ("train images=", "images="),
+        ("train images=text.png", "text.png"),
+        ("train images=blank.png", "repeat"),
+        ("train images=blank.png device=tpu", "device=tpu"),
+        ("train images=blank.png pixel_size=2", "unit"),
+        ("train images=blank.png pixel_size=sizes.csv", "sizes.csv"),
+        ("train images=blank.png workers=0", "workers=0"),
+        ("train images=blank.png out=.", "already holds other files"),
+        ("train images=blank.png out=text.png", "text.png"),
+        ("train 'out=${x}'", "${"),
+        ("train 'roi=[1,2'", "roi=[1,2"),
+        ("evaluate", "model=RUN/model.pt"),
+        ("evaluate model=text.png", "images="),
+        ("evaluate model=text.png images=blank.png", "text.png is damaged"),
+        ("evaluate model=missing.pt images=blank.png", "missing.pt"),
+        ("evaluate model=x images=y diameter=40", "diameter has no effect"),
+        ("evaluate model=x images=y shards=2 shard=2", "shard=2"),
+        ("evaluate labels=missing", "missing"),
+        ("evaluate dataset=.", "NAME.labels.png"),
+    ],
+)
+def test_one_line_names_the_mistake(run, tmp_path, line, named):
+    (tmp_path / "text.png").write_text("not a picture")
+    Image.new("RGB", (80, 60), "grey").save(tmp_path / "blank.png")
+    ended = run(*shlex.split(line))
+    assert ended.status == 1 and ended.err.count("\n") == 1 and named in ended.err
+    assert not list(tmp_path.glob("outputs/*"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "working"),
+    [
+        ("train K=2,3", "-m K=2,3"),
+        ("train roi=1,2,3,4", "roi=[1,2,3,4]"),
+        ("train images=my holiday photos K=3", "'images=my holiday photos' K=3"),
+        ("train photo.jpg", "images=photo.jpg"),
+        ("train texture=é", """'texture="é"'"""),
+        ("evaluate shards=2", "-m shards=2"),
+    ],
+)
+def test_the_message_shows_the_working_line(run, monkeypatch, typed, working):
+    monkeypatch.setattr("sys.argv", ["program"])
+    assert shlex.split(run(*typed.split()).err.partition("program")[2]) == shlex.split(working)
+
+
+@pytest.mark.parametrize("sweep", [[], ["-m"]])
+@pytest.mark.parametrize("name", ["2024.10", "a, b [1] (é) 石", "x=1&y#~'\"", "${HOME}"])
+def test_paths_are_taken_as_typed(run, photos, tmp_path, name, sweep):
+    out = f"{name} out".replace("$", "")
+    (tmp_path / name).mkdir()
+    shutil.copy(photos / "0.labels.png", tmp_path / name / "a.png")
+    ended = run("evaluate", *sweep, f"labels={name}", f"out={out}")
+    assert ended.status == 0, ended.err
+    assert (tmp_path / out / "labels" / "a.tif").exists()
+    assert yaml.safe_load((tmp_path / out / "config.yaml").read_text())["labels"].endswith(name)
+
+
+@pytest.mark.parametrize(("argument", "status", "shown"), [("--help", 0, "images"), ("imags=x", 1, "images")])
+def test_help_and_mistyped_settings_need_no_heavy_library(script, shell, argument, status, shown):
+    python, program = script("train")
+    ended = shell([python, "-X", "importtime", program, argument])
+    imported = {line.rpartition("|")[2].strip() for line in ended.err.splitlines()}
+    assert ended.status == status and shown in ended.out + ended.err.splitlines()[-1]
+    assert "hydra" in imported and not imported & {"torch", "numpy", "pandas"}

@@ -1,0 +1,63 @@
+"""What the commands print: progress on standard output, errors on standard error."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+log = logging.getLogger("texeltorch")
+
+
+def show_progress() -> None:
+    """Send the library's log to the console."""
+    log.handlers = [logging.StreamHandler(sys.stdout)]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Keep the steps of one item from breaking up the progress bar of many."""
+    level = log.level
+    log.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
+def show_error(message: str) -> None:
+    """Print one line on standard error."""
+    print("error:", " ".join(message.splitlines()), file=sys.stderr)
+
+
+def progress(items: Iterable[Item], total: int, unit: str) -> Iterable[Item]:
+    """`items` behind a progress bar, which is seldom redrawn in a log file."""
+    from tqdm import tqdm
+
+    pause = 0.2 if sys.stdout.isatty() else 10.0
+    return tqdm(items, total=total, unit=unit, file=sys.stdout, mininterval=pause, disable=total < 2)
+
+
+def shown(path: str | Path) -> str:
+    """`path` from the working folder, if it lies inside."""
+    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else str(path)
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 picture" or "1,200 pictures"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def score_line(scores: Mapping[str, float], spread: Mapping[str, float] | None = None) -> str:
+    """The paper's four scores, each with its standard deviation if `spread` is given."""
+    names = {"recall": "recall", "precision": "precision", "f": "F", "error": "segmentation error"}
+    return ", ".join(
+        f"{label} {scores[name]:.3f}" + (f" ± {spread[name]:.3f}" if spread else "")
+        for name, label in names.items()
+    )

@@ -1,0 +1,94 @@
+"""One run of a command, wherever Hydra's launcher has put it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from texeltorch.cli import console, folders
+from texeltorch.cli.schema import EvaluateClasses, EvaluateTexels, Run, TexelRun, TrainClasses, TrainTexels
+from texeltorch.errors import TexeltorchError
+
+FAILED, PARTLY_FAILED = 1, 3  # exit statuses
+MOST_NAMED = 10  # failures named in the closing line
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a run needs to know of the command that started it."""
+
+    working_folder: str
+    resume: str  # the line that takes it up again
+    has_launcher: bool  # then other jobs have the other cores
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a finished run has to say besides its files."""
+
+    figures: Mapping[str, float] = field(default_factory=dict)  # for the sweep's table
+    failures: Mapping[str, str] = field(default_factory=dict)  # the message for each file
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended. Errors travel back as values, so that the rest of a sweep goes on."""
+
+    config: Run | None  # None if its settings were refused
+    folder: Path
+    status: int = 0
+    error: str = ""
+    figures: Mapping[str, float] = field(default_factory=dict)
+
+
+def run_job(job: Job, composed: DictConfig) -> Outcome:
+    """Hydra's task function."""
+    console.show_progress()
+    hydra = HydraConfig.get()
+    folder = Path(hydra.runtime.output_dir)
+    if "num" in hydra.job and hydra.job.override_dirname:
+        console.log.info("\n%s", hydra.job.override_dirname)
+    try:
+        config = cast(Run, OmegaConf.to_object(composed))
+        config.anchor(job.working_folder)
+    except (TexeltorchError, OmegaConfBaseException) as error:
+        return Outcome(None, folder, FAILED, str(error).partition("\n")[0])
+    if isinstance(config, TexelRun) and job.has_launcher:
+        config.workers = config.workers or 1
+    return run(job, config, folder)
+
+
+def run(job: Job, config: Run, folder: Path) -> Outcome:
+    """Carry out `config` in `folder`."""
+    try:
+        folders.claim(folder, config)
+        summary = _dispatch(job, config, folder)
+    except (TexeltorchError, OSError) as error:
+        return Outcome(config, folder, FAILED, str(error))
+    if not summary.failures:
+        return Outcome(config, folder, figures=summary.figures)
+    names = [*summary.failures][:MOST_NAMED] + ["..."] * (len(summary.failures) > MOST_NAMED)
+    message = f"{console.counted(len(summary.failures), 'file')} failed: {', '.join(names)}"
+    return Outcome(config, folder, PARTLY_FAILED, message, summary.figures)
+
+
+def _dispatch(job: Job, config: Run, folder: Path) -> Summary:
+    """The heavy imports start here, once the settings have passed."""
+    if isinstance(config, TrainClasses | EvaluateClasses):
+        from texeltorch.cli import classify
+
+        if isinstance(config, TrainClasses):
+            return classify.train(config, folder) or Summary()
+        return classify.evaluate(config, folder) or Summary()
+    from texeltorch.cli import dataset, texels
+
+    if isinstance(config, TrainTexels):
+        return texels.train(job, config, folder)
+    assert isinstance(config, EvaluateTexels)
+    return (
+        texels.evaluate(job, config, folder) if config.dataset is None else dataset.evaluate(config, folder)
+    )

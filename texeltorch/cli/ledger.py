@@ -1,0 +1,62 @@
+"""What a run folder has finished, and from what: the basis of resuming and of joining shards.
+
+An entry is written after a picture's files, and names the contents of everything they were made from.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from texeltorch import __version__
+from texeltorch.files import RUN_MARK, replacing
+
+
+def stamp(sources: Iterable[Path | None]) -> str:
+    """A digest of the contents of `sources`, and of this version of the program."""
+    digests = [_digest(path, path.stat().st_ctime_ns) for path in sources if path and path.is_file()]
+    return hashlib.sha256(" ".join([__version__, *digests]).encode()).hexdigest()
+
+
+@lru_cache(maxsize=16)  # the model is a source of every picture, and a stack of each of its planes
+def _digest(path: Path, changed_at: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """One small file for each entry, so that any number of processes may write at once."""
+
+    folder: Path
+
+    def read(self, name: str) -> dict[str, Any]:
+        """The entry, or an empty one."""
+        return _read(self._path(name))
+
+    def write(self, name: str, **entry: Any) -> None:
+        """Record that `name` is finished."""
+        with replacing(self._path(name)) as partial:
+            partial.write_text(json.dumps({"name": name, **entry}))
+
+    def erase(self, name: str) -> None:
+        """Record that it is not."""
+        self._path(name).unlink(missing_ok=True)
+
+    def names(self) -> set[str]:
+        """The names of all entries."""
+        entries = map(_read, (self.folder / RUN_MARK).glob("done/[!.]*"))
+        return {entry["name"] for entry in entries if entry}
+
+    def _path(self, name: str) -> Path:
+        return self.folder / RUN_MARK / "done" / hashlib.sha256(ascii(name).encode()).hexdigest()[:32]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_text())
+    except (FileNotFoundError, ValueError):  # a power cut can leave an empty file
+        return {}

@@ -1,0 +1,132 @@
+"""`train.py` and `evaluate.py` on pictures: from the settings to a full run folder."""
+
+import glob
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from omegaconf import OmegaConf
+from PIL import Image
+
+from texeltorch.cli import folders
+from texeltorch.cli.batch import SCORE_TABLE, Batch, load_model
+from texeltorch.cli.console import counted, log, score_line, shown
+from texeltorch.cli.jobs import Job, Summary
+from texeltorch.cli.schema import EvaluateTexels, TexelRun, TrainTexels, part, values
+from texeltorch.cli.training import provide_model, write_example
+from texeltorch.errors import TexeltorchError
+from texeltorch.evaluation.scores import SCORES, over_pictures
+from texeltorch.files import RUN_MARK
+from texeltorch.images.find import PictureFile, find_pictures
+from texeltorch.images.options import ReadSettings
+from texeltorch.measurement.calibration import check_calibration
+from texeltorch.measurement.options import MeasureSettings
+from texeltorch.reports import outputs
+from texeltorch.reports.curves import log_run
+from texeltorch.reports.learned import draw_learned
+from texeltorch.reports.options import ExportSettings
+from texeltorch.reports.tables import write_csv
+from texeltorch.settings import LearnSettings
+from texeltorch.texels.model import TexelModel
+
+LEARNED = "learned.png"
+LOGGED_OVERLAYS = 3
+
+
+def train(job: Job, config: TrainTexels, folder: Path) -> Summary:
+    """Learn a model and outline every picture. A built-in texture trains on its first view alone."""
+    pictures = _find(config, config.images or write_example(str(config.texture), folder))
+    training = pictures if config.images else pictures[:1]
+    provide_model(config, training, folder / "model.pt")
+    model = load_model(folder / "model.pt", config.device)
+    draw_learned(model, folder / LEARNED)
+    batch = Batch(config, folder, folder / "model.pt")
+    return _outline(job, batch, pictures, pictures if config.images else pictures[1:], model)
+
+
+def evaluate(job: Job, config: EvaluateTexels, folder: Path) -> Summary:
+    """Outline every picture with a saved model, or measure its corrected labels. Or do one shard."""
+    if config.labels is not None:
+        config = replace(config, images=config.images or _pictures_of(Path(config.labels)))
+    batch = Batch(config, folder, *(Path(path) if path else None for path in (config.model, config.labels)))
+    pictures = _find(config, config.images or str(config.labels))
+    model = load_model(batch.model, config.device) if batch.model else None
+    if config.shard is not None:
+        failures = batch.complete(pictures[config.shard :: config.shards], job.resume)
+        log.info("Shard %d is done; the same line without shard= joins the tables", config.shard)
+        return Summary(failures=failures)
+    if model is not None:
+        draw_learned(model, folder / LEARNED)
+    return _outline(job, batch, pictures, pictures, None)
+
+
+def _find(config: TexelRun, source: str | Path) -> list[PictureFile]:
+    pictures = find_pictures(source, part(config, ReadSettings))
+    check_calibration(part(config, MeasureSettings), [picture.file for picture in pictures])
+    return pictures
+
+
+def _pictures_of(labels: Path) -> str | None:
+    """The pictures that a folder of label images belongs to, where it shows: its run's, or its own."""
+    if not labels.is_dir():
+        raise TexeltorchError(f"labels={shown(labels)}: no such folder")
+    run = labels.parent
+    if (run / RUN_MARK).is_dir() and (run / folders.CONFIG).is_file():
+        earlier = OmegaConf.load(run / folders.CONFIG)
+        return str(run / "pictures") if OmegaConf.select(earlier, "texture") else earlier.images
+    if any(glob.iglob("**/*.labels.*", root_dir=labels, recursive=True)):
+        return str(labels)
+    log.info("Without images=, sizes and shapes are measured, but the colours are those of the masks")
+    return None
+
+
+def _outline(
+    job: Job,
+    batch: Batch,
+    pictures: Sequence[PictureFile],
+    tests: Sequence[PictureFile],
+    learned: TexelModel | None,
+) -> Summary:
+    """Do what is missing, then write and print what sums it up."""
+    config, folder = batch.config, batch.folder
+    batch.keep_only(pictures)
+    failures = batch.complete(pictures, job.resume)
+    done = [picture for picture in pictures if picture.file not in failures]
+    if not done:
+        others = f" (and {counted(len(failures) - 1, 'other file')} failed)" * (len(failures) > 1)
+        raise TexeltorchError(next(iter(failures.values())) + others)
+
+    scored, metrics = batch.scores(tests), {}
+    if len(scored):
+        metrics = over_pictures(scored)
+        write_csv(scored, folder / SCORE_TABLE)
+        folders.write_json(folder / folders.METRICS, metrics | {"pictures": len(scored)})
+    scores = {name: metrics[name] for name in SCORES if metrics}
+    parts = [outputs.part_path(folder, picture.name) for picture in done]
+    measure, exports = part(config, MeasureSettings), part(config, ExportSettings)
+    totals = outputs.write_run(folder, parts, failures, measure, exports, scores or None)
+    figures = scores | {"count": totals.count}
+    if learned is not None:
+        figures["mdl"] = learned.curves["mdl/total"][-1]
+    curves = learned.curves if learned else None
+    log_run(folder, curves, _to_show(folder, done), values(config, LearnSettings) if learned else {}, figures)
+
+    for message in failures.values():
+        log.info("Failed: %s", message)
+    median = f", D50 {totals.d50:.4g} {totals.unit}" * bool(np.isfinite(totals.d50))
+    log.info("Found %s in %s%s", counted(totals.count, "texel"), counted(len(done), "picture"), median)
+    if scores:
+        kind = "rendered test view" if getattr(config, "texture", None) else "labelled picture"
+        log.info("On %s: %s", counted(len(scored), kind), score_line(scores))
+    log.info("Files are in %s; start with report.html", shown(folder))
+    return Summary(figures, failures)
+
+
+def _to_show(folder: Path, pictures: Sequence[PictureFile]) -> dict[str, np.ndarray]:
+    """For TensorBoard: what was learned, and the first few overlays."""
+    first = enumerate(islice(pictures, LOGGED_OVERLAYS), 1)
+    paths = {f"overlays/{number}": folder / "overlays" / f"{picture.name}.png" for number, picture in first}
+    paths["learned"] = folder / LEARNED
+    return {tag: np.asarray(Image.open(path).convert("RGB")) for tag, path in paths.items() if path.exists()}
