@@ -21,11 +21,13 @@ SPILL_COST = 20.0  # nats for a pose whose rim lies all on background; more trus
 STRAY_CHANCE = 0.02  # that an outline against background is the edge of a missed texel on top
 DENT_WEIGHT = 1.5  # log-odds of lying under, for each noise unit of dent; a unit of overrun counts 1
 MOST_OVERRUN = 3.0  # noise units; caps the say of one badly fitted template
-TOUCH_ODDS = 1.0  # log-odds, while fitting, that a boundary with no cue is a texel's own
-LEAST_EVIDENCE = 0.5  # log-odds to report an order; more reports fewer pairs and fewer wrong ones
-LEAST_BITE = 2.0  # noise units of dent that show overlap; less completes more, and swells touching texels
+LEAST_EVIDENCE = 1.0  # log-odds to report an order; more reports fewer pairs and fewer wrong ones
+LEAST_BITE = 1.8  # noise units of dent that show overlap; less completes more, and swells touching texels
+LEAST_FILLED = 0.95  # below it the texel is a ring, whose own inner rim would pass for a dent
 FOLLOW_WIDTHS = (3.0, 0.8)  # vertices over which the template's misfit is smoothed, coarse then fine
 FOLLOW_STIFFNESS = 0.5  # outline points that it takes to pull the template half way
+FOLLOW_REACH = 0.4  # radii; farther points pull little, which ignores specks and cuts off long spurs
+FOLLOW_TOLERANCE = 0.03  # of the area; the points joined as they are fit better, but are less smooth
 RETREAT_STEPS = 8  # places tried on the way from a vertex on background to the visible outline
 RETREAT_BEYOND = 2.0  # px; a vertex nearer than this to the visible outline is on it
 
@@ -54,9 +56,10 @@ def complete(template: Template, labels: Tensor, valid: Tensor | None = None) ->
     contacts = find_contacts(scene, count)
     matrix, under = _fit_and_order(template, contacts, scene)
     hidden = (under | (contacts.pairs[:, 1] == UNSEEN))[contacts.pair]
-    outlines = _follow(to_picture(matrix, template.outline), contacts.points, ~hidden)
+    outlines = _follow(to_picture(matrix, template.outline), contacts, ~hidden)
     outlines = _retreat(outlines, contacts, scene)
-    full_area = torch.where(hidden.any(1), polygon_area(outlines).maximum(contacts.area), contacts.area)
+    full_area = (hidden.any(1) * template.filled * _signed_area(outlines).abs()).maximum(contacts.area)
+    outlines = _or_as_seen(outlines, contacts, ~hidden.any(1))
     return Completion(
         full_area=full_area,
         visible_fraction=contacts.area / full_area.clamp(min=1),
@@ -65,28 +68,28 @@ def complete(template: Template, labels: Tensor, valid: Tensor | None = None) ->
     )
 
 
-def polygon_area(outlines: Tensor) -> Tensor:
-    """(N,) areas of polygons (N, P, 2)."""
+def _signed_area(outlines: Tensor) -> Tensor:
+    """(N,) areas of polygons (N, P, 2), negative for those that run clockwise in (row, column)."""
     row, column = (outlines - outlines[:, :1]).unbind(-1)
-    return (row * column.roll(1, 1) - column * row.roll(1, 1)).sum(1).abs() / 2
+    return (column * row.roll(1, 1) - row * column.roll(1, 1)).sum(1) / 2
 
 
 def _fit_and_order(template: Template, contacts: Contacts, scene: Tensor) -> tuple[Tensor, Tensor]:
     """Each texel's pose (N, 2, 3), and for each contact (M,) whether the texel lies under its neighbour."""
     noise = outline_noise(template, contacts.radius)
     texel, neighbour = contacts.pairs.unbind(1)
-    shared = contacts.opposite < len(neighbour)
+    shared = contacts.shared
 
     def chance_hidden(evidence: Tensor) -> Tensor:
-        chance = (shared * (evidence - TOUCH_ODDS).sigmoid()).clamp(min=STRAY_CHANCE)
+        chance = (shared * evidence.sigmoid()).clamp(min=STRAY_CHANCE)
         return torch.where(neighbour == UNSEEN, 1, chance)[contacts.pair]
 
     def best(poses: Poses, count: int) -> Poses:
         rim = to_picture(poses.matrix, 0.9 * template.outline[::2]) + contacts.centre[:, None, None]
         return poses.best(count, SPILL_COST * _on_background(scene, rim).float().mean(-1))
 
-    dent = contacts.mean(contacts.dent() / noise[:, None])
-    dent = shared * (dent - contacts.other_side(dent))
+    solid = template.filled > LEAST_FILLED
+    dent = solid * contacts.dent(noise)
     hidden = chance_hidden(DENT_WEIGHT * dent)
     radius = contacts.radius * (1 + START_GROWTH * hidden.mean(1))
     starts = F.pad(turns(START_ANGLES, scene.device) / radius[:, None, None, None], (0, 1))
@@ -103,7 +106,7 @@ def _fit_and_order(template: Template, contacts: Contacts, scene: Tensor) -> tup
     # An odd-shaped texel among touching ones also fits the template badly. So a texel counts as hidden only
     # if it shows a bite, which may be the shallower the more the picture's boundaries show dents at all.
     usual_dent = dent.abs()[contacts.pair].sum() / shared[contacts.pair].sum().clamp(min=1)
-    bitten = (dent * under)[contacts.pair].amax(1) > LEAST_BITE - usual_dent
+    bitten = (torch.where(solid, dent, overrun) * under)[contacts.pair].amax(1) > LEAST_BITE - usual_dent
     return pose.matrix[:, 0], under & bitten[texel - 1]
 
 
@@ -111,25 +114,40 @@ def _on_background(scene: Tensor, points: Tensor) -> Tensor:
     """Which of the points (..., 2) fall on a pixel that is seen and holds no texel."""
     row, column = (points.round().long() + 1).unbind(-1)
     height, width = scene.shape
-    return F.pad(scene == 0, (1, 1, 1, 1)).take(
-        row.clamp(0, height + 1) * (width + 2) + column.clamp(0, width + 1)
-    )
+    return F.pad(scene == 0, (1, 1, 1, 1))[row.clamp(0, height + 1), column.clamp(0, width + 1)]
 
 
-def _follow(outlines: Tensor, points: Tensor, own: Tensor) -> Tensor:
-    """Bend outlines (N, P, 2) on to the texel's `own` points (N, S, 2); the bend fades beyond them."""
+def _follow(outlines: Tensor, contacts: Contacts, own: Tensor) -> Tensor:
+    """Bend outlines (N, P, 2) on to the texel's `own` (N, S) points; the bend fades beyond them."""
     index = torch.arange(outlines.shape[1], device=outlines.device)
     apart = (index[:, None] - index).abs()
     apart = apart.minimum(len(index) - apart)
+    points, sense = contacts.points, _signed_area(outlines).sign()[:, None, None]
     for width in FOLLOW_WIDTHS:
         nearest = torch.cdist(points, outlines).min(-1).indices
         at = nearest[..., None].expand(-1, -1, 2)
-        tangent = F.normalize(outlines.roll(1, 1) - outlines.roll(-1, 1), dim=-1).gather(1, at)
-        pull = points - outlines.gather(1, at)
-        pull = pull - tangent * (pull * tangent).sum(-1, keepdim=True)
-        weight = F.embedding(nearest, (-0.5 * (apart / width).square()).clamp(min=-30).exp()) * own[..., None]
-        outlines = outlines + weight.mT @ pull / (weight.sum(1)[..., None] + FOLLOW_STIFFNESS)
+        down, right = (sense * (outlines.roll(-1, 1) - outlines.roll(1, 1))).unbind(-1)
+        normal = F.normalize(torch.stack([right, -down], -1), dim=-1).gather(1, at)
+        pull = ((points - outlines.gather(1, at)) * normal).sum(-1)
+        outer = (contacts.outward * normal).sum(-1) > -0.5  # the rim of a hole faces the other way
+        trust = (own & outer) / (1 + (pull / (FOLLOW_REACH * contacts.radius[:, None])).square()).square()
+        weight = (
+            F.embedding(nearest, (-0.5 * (apart / width).square()).clamp(min=-30).exp()) * trust[..., None]
+        )
+        outlines = outlines + weight.mT @ (pull[..., None] * normal) / (
+            weight.sum(1)[..., None] + FOLLOW_STIFFNESS
+        )
     return outlines
+
+
+def _or_as_seen(outlines: Tensor, contacts: Contacts, whole: Tensor) -> Tensor:
+    """For a `whole` (N,) texel too unlike the template to be followed, join its own outline points."""
+    both = torch.stack([outlines, contacts.points])
+    misfit = (_signed_area(both.flatten(0, 1)).view(2, -1).abs() - contacts.area).abs()
+    length = (both - both.roll(1, 2)).norm(dim=-1).sum(-1)
+    simple = length[1] < 1.5 * length[0]  # in order of bearing, the points of a ring or a hook zigzag
+    better = whole & simple & (misfit[0] > misfit[1] + FOLLOW_TOLERANCE * contacts.area)
+    return torch.where(better[:, None, None], contacts.points, outlines)
 
 
 def _retreat(outlines: Tensor, contacts: Contacts, scene: Tensor) -> Tensor:

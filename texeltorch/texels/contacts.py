@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-SAMPLES = 64  # points on each outline; fewer are quicker and miss short contacts
+OUTLINE_POINTS = 64  # on each outline; fewer are quicker, and miss short contacts and fine lobes
 WIDEST_GAP = 2  # px of unlabelled seam across which two texels still count as in contact
 HULL_DIRECTIONS = 32  # in which the corners of a convex hull are sought
 UNSEEN = -1  # in place of a label: beyond the frame, or an invalid pixel
@@ -19,7 +19,8 @@ class Contacts:
 
     area: Tensor  # (N,) px
     centre: Tensor  # (N, 2) centroid as (row, column)
-    points: Tensor  # (N, S, 2) px from the centroid
+    points: Tensor  # (N, S, 2) px from the centroid, in order of bearing
+    outward: Tensor  # (N, S, 2) the one-pixel step that leaves the texel at each point
     across: Tensor  # (N, S) the neighbour's label, 0 for background, or UNSEEN
     pairs: Tensor  # (M, 2) sorted (label, label across), a row for each side that has a point
     pair: Tensor  # (N, S) each point's row of `pairs`
@@ -42,7 +43,17 @@ class Contacts:
         """(M,) per-contact values as the neighbour has them; zero where there is no neighbour."""
         return F.pad(values, (0, 1))[self.opposite]
 
-    def dent(self) -> Tensor:
+    @property
+    def shared(self) -> Tensor:
+        """(M,) which contacts are with another texel."""
+        return self.opposite < len(self.pairs)
+
+    def dent(self, unit: Tensor) -> Tensor:
+        """(M,) how much more a texel is dented along each contact than its neighbour, in `unit` (N,) px."""
+        depth = self.mean(self._depth_in_hull() / unit[:, None])
+        return self.shared * (depth - self.other_side(depth))
+
+    def _depth_in_hull(self) -> Tensor:
         """(N, S) px, how deep each point lies inside its texel's convex hull."""
         angle = torch.arange(HULL_DIRECTIONS, device=self.area.device) * (2 * math.pi / HULL_DIRECTIONS)
         reach = self.points @ torch.stack([angle.cos(), angle.sin()])
@@ -67,20 +78,20 @@ def find_contacts(scene: Tensor, count: int) -> Contacts:
     # An outline is made of the sides of pixels; take evenly spaced ones, in order of bearing.
     steps = torch.tensor([[-1, 0], [1, 0], [0, -1], [0, 1]], device=device)
     strides = steps[:, 0] * width + steps[:, 1]
-    edge, side = (flat.take(pixel[:, None] + strides) != texel[:, None] + 1).nonzero().unbind(1)
+    edge, side = (flat[pixel[:, None] + strides] != texel[:, None] + 1).nonzero().unbind(1)
     owner = texel[edge]
     offset = place.index_select(0, edge) + steps[side] / 2 - centre.index_select(0, owner)
     bearing = ((torch.atan2(*offset.T.contiguous()) + math.pi) * 1024).long()
     order = (owner * 8192 + bearing).argsort(stable=True)
     length = torch.bincount(owner, minlength=count)[:, None]
-    rank = length.cumsum(0) - length + length * torch.arange(SAMPLES, device=device) // SAMPLES
+    rank = length.cumsum(0) - length + length * torch.arange(OUTLINE_POINTS, device=device) // OUTLINE_POINTS
     chosen = order[rank.clamp(max=len(order) - 1)]
 
     label = torch.arange(1, count + 1, device=device)[:, None]
-    start, outward = pixel.take(edge.take(chosen)), strides.take(side.take(chosen))
+    start, stride = pixel[edge[chosen]], strides[side[chosen]]
     across = torch.zeros_like(chosen)
     for gap in range(border, 0, -1):
-        found = flat.take(start + gap * outward)
+        found = flat[start + gap * stride]
         across = torch.where((found != 0) & (found != label) & (length > 0), found, across)
 
     base = count + 2
@@ -89,4 +100,4 @@ def find_contacts(scene: Tensor, count: int) -> Contacts:
     reverse = pairs[:, 1] * base + pairs[:, 0] - UNSEEN
     row = torch.searchsorted(keys, reverse).clamp(max=len(keys) - 1)
     opposite = torch.where(keys[row] == reverse, row, len(keys))
-    return Contacts(area.float(), centre, offset[chosen], across, pairs, pair, opposite)
+    return Contacts(area.float(), centre, offset[chosen], steps[side[chosen]], across, pairs, pair, opposite)

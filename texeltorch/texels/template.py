@@ -13,15 +13,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from texeltorch.errors import TexeltorchError
+from texeltorch.texels.contacts import OUTLINE_POINTS, UNSEEN, Contacts, find_contacts
 
-OUTLINE_POINTS = 64  # vertices of an outline; more follow finer lobes and make larger results
 MAP_SIZE = 72  # px, side of the template's maps
 SEARCH_SIZE = 24  # px, side of the patches that registration compares; its time grows as the square
 SEARCH_ANGLES = 72  # turns that registration tries, each also mirrored
 MOST_INSTANCES = 32  # more add time and little sharpness
+FEWEST_INSTANCES = 3  # kept even if bitten; a majority of fewer cannot outvote one bite
+DEEPEST_BITE = 0.01  # radii, mean over the outline, in an instance that counts as whole; more admits dents
+FRAME_BITE = 0.2  # radii of dent that a point on the picture's edge counts for
 MARGIN = 1.3  # half-side of the maps over the reach of a typical instance
 APPEARANCE_WEIGHT = 0.03  # worth of the colours' variance against a wrong pixel of shape, in registration
-LEAST_SIZE_SPREAD = 0.15  # log radius; the surest instances are more alike than the rest
+LEAST_SIZE_SPREAD = 0.15  # log radius; less trusts more that other pictures have this one's sizes
 LEAST_STRETCH_SPREAD = 0.02  # log stretch; lets a fit absorb a slight tilt of the camera
 MAD_TO_DEVIATION = 1.4826
 
@@ -34,8 +37,9 @@ class Template:
     distance: Tensor  # (G, G) signed distance from the outline, negative inside
     appearance: Tensor  # (3, G, G) mean colour
     extent: Tensor  # () the maps span -extent..extent, from their first pixel's centre to their last's
+    filled: Tensor  # () share of the outline's inside that is texel, not hole
     radius: Tensor  # () px, median equivalent radius of the instances
-    size_spread: Tensor  # () deviation of the log radius
+    size_spread: Tensor  # () deviation of the log radius, among all the picture's texels
     stretch_spread: Tensor  # (2,) deviation of the log stretch along the axes, and along the diagonals
     roughness: Tensor  # () deviation of an instance's outline from the stretched template, in radii
 
@@ -66,9 +70,11 @@ def learn_template(rgb: Tensor, labels: Tensor, sure: Tensor) -> Template:
     mean of the others, on shape and colour together, so that colour tells a capsule's two ends apart.
     """
     sure = torch.as_tensor(sure, device=labels.device)
-    sure = sure[(sure > 0) & torch.isin(sure, labels.unique())][:MOST_INSTANCES]
+    sure = sure[(sure > 0) & torch.isin(sure, labels.unique())]
     if not len(sure):
         raise TexeltorchError("a template needs at least one texel to learn from")
+    contacts = find_contacts(labels.long(), int(labels.max()))
+    sure = _least_bitten(contacts, sure)
     centre, moments, radius, reach = _moments(labels, sure)
     extent = MARGIN * (reach / radius).median()
 
@@ -81,7 +87,7 @@ def learn_template(rgb: Tensor, labels: Tensor, sure: Tensor) -> Template:
     frames, stretch = _even_out_stretch(frames, moments)
     patches = cut(frames, MAP_SIZE)
     masks, colours = patches[:, 0], patches[:, 1:]
-    outline, distance = _trace(masks.mean(0))
+    outline, distance, filled = _trace(masks.mean(0))
     unit = (distance < 0).float().mean().mul(4 / math.pi).sqrt()  # the traced shape's radius, in extents
     perimeter = (outline - outline.roll(1, 0)).norm(dim=-1).sum()
     mean_offset = 4 * (masks - (distance < 0).float()).abs().mean((1, 2)) / perimeter
@@ -90,11 +96,20 @@ def learn_template(rgb: Tensor, labels: Tensor, sure: Tensor) -> Template:
         distance=distance / unit,
         appearance=colours.sum(0) / masks.sum(0).clamp(min=1e-3),
         extent=1 / unit,
+        filled=filled,
         radius=radius.median(),
-        size_spread=_deviation(radius.log()).clamp(min=LEAST_SIZE_SPREAD),
+        size_spread=_deviation(contacts.radius[contacts.area > 0].log()).clamp(min=LEAST_SIZE_SPREAD),
         stretch_spread=_deviation(stretch).clamp(min=LEAST_STRETCH_SPREAD),
         roughness=mean_offset.median() / unit,
     )
+
+
+def _least_bitten(contacts: Contacts, sure: Tensor) -> Tensor:
+    """Those of `sure` that no neighbour dents and the frame does not cut: registration would align bites."""
+    dent = contacts.dent(contacts.radius).clamp(min=0)[contacts.pair]
+    bite = torch.where(contacts.across == UNSEEN, FRAME_BITE, dent).mean(1)[sure - 1]
+    limit = bite.sort().values[:FEWEST_INSTANCES][-1].clamp(min=DEEPEST_BITE)
+    return sure[bite <= limit][:MOST_INSTANCES]
 
 
 def _deviation(values: Tensor) -> Tensor:
@@ -170,17 +185,23 @@ def _stretch_matrix(stretch: Tensor) -> Tensor:
     return amount.cosh() * torch.eye(2, device=stretch.device) + amount.sinh() * direction
 
 
-def _trace(share: Tensor) -> tuple[Tensor, Tensor]:
-    """The outline of what most instances cover, and the signed distance from it, on a map of -1..1."""
+def _trace(share: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The outline, signed distance and filled share of what most instances cover, on a map of -1..1."""
     from scipy.ndimage import binary_fill_holes
     from skimage.measure import find_contours
 
     padded = np.pad(share.cpu().numpy(), 1)
     level = padded.max() / 2
-    line = (max(find_contours(padded, level), key=len) - 1) * (2 / (len(share) - 1)) - 1
+    lines = [(line - 1) * (2 / (len(share) - 1)) - 1 for line in find_contours(padded, level)]
+    line = max(lines, key=len)
     along = np.concatenate([[0], np.linalg.norm(np.diff(line, axis=0), axis=1).cumsum()])
-    steps = np.linspace(0, along[-1], 8 * OUTLINE_POINTS, endpoint=False)
-    dense = share.new_tensor(np.stack([np.interp(steps, along, axis) for axis in line.T], -1))
-    distance = torch.cdist(square_grid(len(share), share.device), dense).amin(1).view_as(share)
-    inside = torch.as_tensor(binary_fill_holes(padded > level)[1:-1, 1:-1], device=share.device)
-    return dense[::8].clone(), torch.where(inside, -distance, distance)
+    steps = np.linspace(0, along[-1], OUTLINE_POINTS, endpoint=False)
+    outline = share.new_tensor(np.stack([np.interp(steps, along, axis) for axis in line.T], -1))
+    edges = share.new_tensor(np.concatenate([*lines, *((part[1:] + part[:-1]) / 2 for part in lines)]))
+    distance = torch.cdist(square_grid(len(share), share.device), edges).amin(1).view_as(share)
+    inside = share > float(level)
+    return (
+        outline,
+        torch.where(inside, -distance, distance),
+        inside.sum() / int(binary_fill_holes(padded > level).sum()),
+    )

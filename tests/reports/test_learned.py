@@ -1,0 +1,44 @@
+"""The picture of what was learned."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from texeltorch.images.render import render
+from texeltorch.reports.learned import draw_learned, hints, tree_layout
+from texeltorch.texels.template import learn_template
+
+
+def level(colour):
+    thumbnail = torch.tensor(colour, dtype=torch.uint8).expand(60, 80, 3)
+    return SimpleNamespace(diameter=39.6, count=12, example=[1, 2, 30, 40], thumbnail=thumbnail)
+
+
+def test_a_node_stands_over_the_middle_of_its_leaves():
+    assert tree_layout([-1, 0, 0, 1, 1]).tolist() == [[1.5, 0], [1, 1], [2.5, 1], [0.5, 2], [1.5, 2]]
+
+
+def test_hints_are_single_shell_words():
+    assert hints(level([0, 0, 0])) == ("diameter=40", "'examples=[[1,2,30,40]]'")
+
+
+@pytest.mark.parametrize("parent", [[-1], [-1, 0, 0, 1, 1]])
+def test_the_picture_shows_the_texel_and_every_level(parent, tmp_path):
+    view = render("kiwi", 0)
+    labels = torch.from_numpy(view.labels)
+    colours = [[255, 0, 255], [255, 0, 0]]
+    model = SimpleNamespace(
+        template=learn_template(
+            torch.as_tensor(view.picture.rgb()).permute(2, 0, 1), labels, labels.unique()
+        ),
+        union=SimpleNamespace(parent=torch.tensor(parent), count=torch.linspace(9, 2, len(parent))),
+        levels=[level(colour) for colour in colours],
+        diameter=56.0,
+    )
+    pixels = draw_learned(model, tmp_path / "learned.png")
+    assert np.array_equal(np.asarray(Image.open(tmp_path / "learned.png")), pixels)
+    assert all((pixels == colour).all(-1).sum() > 20_000 for colour in colours)
+    assert (pixels[..., 1] > pixels[..., 2] + 60.0).sum() > 10_000  # the kiwi's green
