@@ -236,3 +236,11 @@ def test_label_images_keep_their_numbers(tmp_path):
 def test_what_is_no_picture_is_refused(source):
     with pytest.raises(TexeltorchError):
         as_picture(source)
+
+
+@pytest.mark.parametrize("options", [{"imagej": True}, {"metadata": None}, {"ome": True}])
+def test_a_truncated_stack_does_not_pass_for_its_first_plane(tmp_path, options):
+    path = tiff(tmp_path, np.stack([SCENE[..., 0]] * 8), **options)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(TexeltorchError, match="damaged"):
+        as_picture(path)

@@ -14,7 +14,7 @@ from texeltorch.images.render import render
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.reports import page
 from texeltorch.reports.options import ExportSettings
-from texeltorch.reports.outputs import write_picture, write_run
+from texeltorch.reports.outputs import RUN_FILES, picture_paths, write_picture, write_run
 from texeltorch.texels.result import Texels
 
 NAMES = ["=1+1.png", '<b>"é",</b>\n.png', "blank.png"]
@@ -110,3 +110,9 @@ def test_a_run_without_texels_still_writes_readable_tables(tmp_path, results, pi
     assert (totals.pictures, totals.count) == (pictures, 0)
     assert pd.read_csv(tmp_path / "texels.csv").empty and pd.read_csv(tmp_path / "percent_finer.csv").empty
     assert "No texel could be sized" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_listed_files_are_exactly_those_written(folder):
+    exports = ExportSettings(rois=True, coco=True)
+    listed = {path for i in range(3) for path in picture_paths(folder, f"day/{i}", exports)}
+    assert {path for path in folder.rglob("*") if path.is_file()} == listed | {folder / n for n in RUN_FILES}

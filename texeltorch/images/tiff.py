@@ -1,5 +1,6 @@
 """Decode TIFF with tifffile: its axes, colour models and microscope calibration."""
 
+import logging
 import math
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,9 @@ RESOLUTION_UNITS = {
 COARSEST_BARE_PIXEL = {"in": 2.5e-6, "cm": 1e-5, "mm": 1e-5, "um": math.inf}
 # Pixel widths and heights that differ by less than this share count as square.
 SQUARE_TOLERANCE = 0.01
+
+# A damaged file gets one line of ours; tifffile's own notes show only where logging is set up for them.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def count_planes(path: Path) -> int:
@@ -75,6 +79,10 @@ def _scenes(tiff: tifffile.TiffFile) -> list[Any]:
     """The series that are as large as the largest; the rest are thumbnails."""
     if not tiff.series:
         raise ValueError("it holds no picture")
+    assert tiff.pages.next_page_offset is not None
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    if any(tiff.filehandle.read(tiff.tiff.offsetsize)):  # tifffile makes do with the pages that are left
+        raise ValueError("its last pages are missing")
     largest = max(tiff.series, key=lambda series: series.size)
     return [series for series in tiff.series if series.shape == largest.shape]
 

@@ -20,14 +20,15 @@ from texeltorch.reports.coco import write_coco
 from texeltorch.reports.options import ExportSettings
 from texeltorch.reports.overlay import overlay
 from texeltorch.reports.page import write_report
-from texeltorch.reports.parts import Part, measure_part, part_path, read_part, write_part
+from texeltorch.reports.parts import Part, measure_part, overlay_path, part_path, read_part, write_part
 from texeltorch.reports.plots import PERCENTS, Pool, plot_sizes
 from texeltorch.reports.rois import write_rois
 from texeltorch.reports.tables import write_csv
 from texeltorch.texels.result import Texels
 
-__all__ = ["Totals", "part_path", "write_labels", "write_picture", "write_run"]
+__all__ = ["RUN_FILES", "Totals", "part_path", "picture_paths", "write_labels", "write_picture", "write_run"]
 
+RUN_FILES = ("texels.csv", "summary.csv", "percent_finer.csv", "sizes.png", "coco.json", "report.html")
 POOLED = "(pooled)"  # stands in the `file` column for all pictures together
 
 
@@ -41,19 +42,26 @@ class Totals:
     unit: str
 
 
+def picture_paths(folder: Path, name: str, exports: ExportSettings) -> list[Path]:
+    """The files that `write_picture` writes: part, labels, overlay and, if asked for, ROIs."""
+    paths = [part_path(folder, name), folder / "labels" / f"{name}.tif", folder / overlay_path(name)]
+    return paths + [folder / "rois" / f"{name}.zip"] * exports.rois
+
+
 def write_picture(
     folder: Path, name: str, texels: Texels, measure: MeasureSettings, exports: ExportSettings
 ) -> Path:
     """Write a picture's labels, overlay and ROIs, and last its part file, whose path is returned."""
     members = measure_part(name, texels, measure, exports)  # first, as a faulty calibration stops here
-    write_labels(folder / "labels" / f"{name}.tif", texels)
-    with replacing(folder / "overlays" / f"{name}.png") as partial:
+    part, labels, drawn, *rois = picture_paths(folder, name, exports)
+    write_labels(labels, texels)
+    with replacing(drawn) as partial:
         Image.fromarray(overlay(texels.picture, texels.labels)).save(partial, compress_level=1)
-    if exports.rois:
-        with replacing(folder / "rois" / f"{name}.zip") as partial:
+    for path in rois:
+        with replacing(path) as partial:
             write_rois(partial, texels)
-    write_part(part_path(folder, name), members)
-    return part_path(folder, name)
+    write_part(part, members)
+    return part
 
 
 def write_labels(path: Path, texels: Texels) -> None:

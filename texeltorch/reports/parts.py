@@ -21,9 +21,9 @@ from texeltorch.reports.tables import csv_text, utf8
 from texeltorch.texels.result import Texels
 
 # Pixels: larger thumbnails are clearer and make a larger report.
-THUMBNAIL = 640
+THUMBNAIL = 480
 # Pixels: where texels would be narrower than this in a thumbnail, it shows the picture's middle instead.
-LEAST_THUMBNAIL_TEXEL = 24
+LEAST_THUMBNAIL_TEXEL = 18
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,11 @@ def part_path(folder: Path, name: str) -> Path:
     return folder / RUN_MARK / "parts" / f"{name}.zip"
 
 
+def overlay_path(name: str) -> str:
+    """Where its overlay lies within the run folder."""
+    return f"overlays/{name}.png"
+
+
 def measure_part(
     name: str, texels: Texels, measure: MeasureSettings, exports: ExportSettings
 ) -> dict[str, bytes]:
@@ -67,7 +72,7 @@ def measure_part(
     widths = table["equivalent_diameter_area"] / table["pixel_size"]
     thumbnail, is_detail = _thumbnail(texels, widths.median() if len(table) else max(texels.labels.shape))
     facts = Facts(
-        overlay=f"overlays/{name}.png",
+        overlay=overlay_path(name),
         shape=list(texels.labels.shape),
         columns=list(table.columns),
         summary=texels.summary(**settings),
@@ -103,5 +108,5 @@ def _thumbnail(texels: Texels, texel_width: float) -> tuple[bytes, bool]:
     top, left = (max(0, (length - side) // 2) for length in texels.labels.shape)
     pixels = overlay(texels.picture, texels.labels, THUMBNAIL, np.s_[top : top + side, left : left + side])
     buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "JPEG", quality=80, subsampling=0)
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=70, subsampling=0)
     return buffer.getvalue(), side < max(texels.labels.shape)
