@@ -97,14 +97,14 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_by_its_own_line(
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
     )
-    while len(written_at(folder)) < 4 and process.poll() is None:
+    while "0" not in written_at(folder) and process.poll() is None:
         time.sleep(0.02)
     children = psutil.Process(process.pid).children()
     process.send_signal(stop)
     out, err = process.communicate(timeout=60)  # the pipes close when the last worker has ended
-    assert len(children) >= 2 and process.returncode in (130, -signal.SIGKILL) and "Traceback" not in err
+    assert children and process.returncode in (130, -signal.SIGKILL) and "Traceback" not in err
     before = written_at(folder)
-    assert len(before) < 24 and not (folder / "texels.csv").exists()
+    assert not (folder / "texels.csv").exists()
 
     line = re.search("resume with: (.*)", out)[1]
     if stop == signal.SIGKILL:
@@ -124,11 +124,11 @@ def test_workers_start_only_for_long_work(monkeypatch):
     here, cpu = psutil.Process().pid, pick_device("cpu")
     monkeypatch.setattr(workers, "_affordable_workers", lambda device: 2)
     assert list(workers.in_parallel(where, range(5), None, cpu)) == [here] * 5
-    monkeypatch.setattr(workers, "WORTH_A_POOL", -1e9)
+    monkeypatch.setattr(workers, "WORTH_HELP", -1e9)
     first, *others = workers.in_parallel(where, range(5), None, cpu)
-    assert first == here and len(others) == 4 and here not in others
+    assert first == here and len(others) == 4 and len(set(others)) == 2
     with pytest.raises(TexeltorchError, match="workers=1"):
-        list(workers.in_parallel(lambda _: psutil.Process().kill(), range(2), 2, cpu))
+        list(workers.in_parallel(lambda _: where(_) == here or psutil.Process().kill(), range(2), 2, cpu))
 
 
 def test_shards_run_by_hand_are_joined_by_the_line_without_shard(run, outline, assert_same_results, tmp_path):

@@ -17,6 +17,7 @@ from texeltorch.cli.workers import in_parallel
 from texeltorch.devices import pick_device
 from texeltorch.errors import TexeltorchError
 from texeltorch.evaluation.scores import score
+from texeltorch.files import PARTIAL
 from texeltorch.images.files import read_labels
 from texeltorch.images.find import PictureFile
 from texeltorch.measurement.options import MeasureSettings
@@ -66,7 +67,9 @@ class Batch:
         return {file: error for file, error in sorted(progress(attempts, len(missing), "picture")) if error}
 
     def keep_only(self, pictures: Sequence[PictureFile]) -> None:
-        """Remove the results of pictures that have since been taken away."""
+        """Remove the results of pictures that have since been taken away, and what a kill left half done."""
+        for path in self.folder.rglob(f"{PARTIAL}*"):
+            path.unlink()
         for name in Ledger(self.folder).names() - {picture.name for picture in pictures}:
             self._forget(name)
 

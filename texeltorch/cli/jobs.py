@@ -1,8 +1,12 @@
 """One run of a command, wherever Hydra's launcher has put it."""
 
+import gc
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import cast
 
 from hydra.core.hydra_config import HydraConfig
@@ -10,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from texeltorch.cli import console, folders
-from texeltorch.cli.schema import EvaluateClasses, EvaluateTexels, Run, TexelRun, TrainClasses, TrainTexels
+from texeltorch.cli.schema import EvaluateTexels, Run, TexelRun, TrainClasses, TrainTexels
 from texeltorch.errors import TexeltorchError
 
 FAILED, PARTLY_FAILED = 1, 3  # exit statuses
@@ -77,18 +81,26 @@ def run(job: Job, config: Run, folder: Path) -> Outcome:
 
 
 def _dispatch(job: Job, config: Run, folder: Path) -> Summary:
-    """The heavy imports start here, once the settings have passed."""
-    if isinstance(config, TrainClasses | EvaluateClasses):
-        from texeltorch.cli import classify
-
-        if isinstance(config, TrainClasses):
-            return classify.train(config, folder) or Summary()
-        return classify.evaluate(config, folder) or Summary()
-    from texeltorch.cli import dataset, texels
-
     if isinstance(config, TrainTexels):
-        return texels.train(job, config, folder)
-    assert isinstance(config, EvaluateTexels)
-    return (
-        texels.evaluate(job, config, folder) if config.dataset is None else dataset.evaluate(config, folder)
-    )
+        return _import("texels").train(job, config, folder)
+    if isinstance(config, EvaluateTexels) and config.dataset is None:
+        return _import("texels").evaluate(job, config, folder)
+    if isinstance(config, EvaluateTexels):
+        return _import("dataset").evaluate(config, folder)
+    if isinstance(config, TrainClasses):
+        return _import("classify").train(config, folder) or Summary()
+    return _import("classify").evaluate(config, folder) or Summary()
+
+
+@cache
+def _import(name: str) -> ModuleType:
+    """The heavy imports start here, once the settings have passed.
+
+    What they make lives to the end, so the garbage collector is kept from searching it again and again.
+    """
+    gc.disable()
+    try:
+        return import_module(f"texeltorch.cli.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()

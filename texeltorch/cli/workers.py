@@ -4,68 +4,85 @@ import os
 import signal
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from typing import TypeVar
 
 import joblib
 import psutil
 import torch
+from joblib.externals.loky import ProcessPoolExecutor
 
 from texeltorch.errors import TexeltorchError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-WORTH_A_POOL = 12.0  # seconds of work left; starting a worker, which imports PyTorch, takes about four
+WORTH_HELP = 10.0  # seconds of work left; starting a worker, which imports PyTorch, takes about four
 WARM_UP = 2.0  # seconds of the first item that go to imports, and say nothing of the pace
 # Processes on one GPU. While one has the GPU the others segment on the CPU; more would only queue.
 GPU_WORKERS = 4
 CUDA_CONTEXT = 1 << 30  # bytes of GPU memory that a process takes before its first tensor, rounded up
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 
 
 def in_parallel(
     job: Callable[[Item], Result], items: Sequence[Item], workers: int | None, device: torch.device
 ) -> Iterator[Result]:
-    """Yield `job(item)` for every item as it finishes, with only a few items in flight.
+    """Yield `job(item)` for every item as it finishes. This process is one of the `workers`.
 
-    With `workers=None` the items are done here until their pace shows that workers would pay, and the
-    rest on every core that the memory allows. Workers start afresh and are never forked, which neither
-    CUDA nor OpenMP survives.
+    With `workers=None` it works alone until the pace shows that help would pay, and then takes every core
+    that the memory allows. Each of several items gets one thread wherever it runs, so that its sums, and
+    with them its result, do not depend on who took it.
     """
-    done = 0
-    while workers is None and done < len(items):
-        start = time.monotonic() + (0 if done else WARM_UP)
-        yield job(items[done])
-        done += 1
-        if (time.monotonic() - start) * (len(items) - done) > WORTH_A_POOL:
-            workers = _affordable_workers(device)
-    rest = items[done:]
-    workers = min(workers or 1, len(rest))
-    if workers <= 1:
-        yield from map(job, rest)
-        return
-    options = {"inner_max_num_threads": 1, "initializer": _follow, "initargs": (os.getpid(),)}
+    waiting, threads = deque(items), torch.get_num_threads()
+    torch.set_num_threads(1 if len(items) > 1 else threads)
     try:
-        with joblib.parallel_config("loky", **options):
-            pool = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
-            results = pool(map(joblib.delayed(job), rest))
-        yield from results
+        warm_up = WARM_UP
+        while waiting and (workers or 1) == 1:
+            start = time.monotonic() + warm_up
+            yield job(waiting.popleft())
+            if workers is None and (time.monotonic() - start) * len(waiting) > WORTH_HELP:
+                workers = _affordable_workers(device)
+            warm_up = 0.0
+        if workers and len(waiting) > 1:
+            yield from _with_helpers(job, waiting, min(workers, len(waiting)) - 1)
+        yield from map(job, waiting)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _with_helpers(job: Callable[[Item], Result], waiting: deque[Item], helpers: int) -> Iterator[Result]:
+    """Empty `waiting`. Helpers start afresh and are never forked, which neither CUDA nor OpenMP survives."""
+    pool = ProcessPoolExecutor(helpers, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD)
+    flying: set[Future[Result]] = set()
+    try:
+        while waiting or flying:
+            # A second item for each helper keeps it busy while this process is, except near the end.
+            while len(waiting) > 1 and len(flying) < helpers * (2 if len(waiting) > helpers + 1 else 1):
+                flying.add(pool.submit(job, waiting.popleft()))
+            if waiting:
+                yield job(waiting.popleft())
+            landed, flying = wait(flying, 0 if waiting else None, FIRST_COMPLETED)
+            yield from (future.result() for future in landed)
     except BrokenExecutor:
         raise TexeltorchError(
-            f"one of {workers} workers was killed, most likely for lack of memory: run again with workers=1"
+            "a worker was killed, most likely for lack of memory: run again with workers=1"
         ) from None
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 def _affordable_workers(device: torch.device) -> int:
     """The number of cores, or fewer if that many copies of this process at its peak would not fit."""
-    limits = [joblib.cpu_count(), psutil.virtual_memory().available // _peak_memory()]
+    limits = [joblib.cpu_count(), 1 + psutil.virtual_memory().available // _peak_memory()]
     if device.type != "cpu":
         limits.append(GPU_WORKERS)
     if device.type == "cuda":
         free, _ = torch.cuda.mem_get_info(device)
-        limits.append(free // (torch.cuda.max_memory_reserved(device) + CUDA_CONTEXT))
-    return max(1, min(limits))
+        limits.append(1 + free // (torch.cuda.max_memory_reserved(device) + CUDA_CONTEXT))
+    return min(limits)
 
 
 def _peak_memory() -> int:
