@@ -1,6 +1,7 @@
 """What the commands print: progress on standard output, errors on standard error."""
 
 import logging
+import math
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -58,6 +59,7 @@ def score_line(scores: Mapping[str, float], spread: Mapping[str, float] | None =
     """The paper's four scores, each with its standard deviation if `spread` is given."""
     names = {"recall": "recall", "precision": "precision", "f": "F", "error": "segmentation error"}
     return ", ".join(
-        f"{label} {scores[name]:.3f}" + (f" ± {spread[name]:.3f}" if spread else "")
+        f"{label} {scores[name]:.3f}"
+        + (f" ± {spread[name]:.3f}" if spread and not math.isnan(spread[name]) else "")
         for name, label in names.items()
     )

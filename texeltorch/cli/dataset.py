@@ -55,9 +55,9 @@ def evaluate(config: EvaluateTexels, folder: Path) -> Summary:
         log.info("Nothing repeats in %s: its tests count as F = 0", name)
     for name, message in failures.items():
         log.info("Left out, the turn of %s: %s", name, message)
-    best, several = metrics["best"], len(textures) > 1
-    log.info("Over %s: %s", counted(len(textures), "texture"), score_line(metrics, several and metrics["sd"]))
-    log.info("At best F (threshold %.2f): %s", best["threshold"], score_line(best, several and best["sd"]))
+    best = metrics["best"]
+    log.info("Over %s: %s", counted(len(textures), "texture"), score_line(metrics, metrics["sd"]))
+    log.info("At best F (threshold %.2f): %s", best["threshold"], score_line(best, best["sd"]))
     log.info("Files are in %s", shown(folder))
     return Summary(figures, failures)
 

@@ -52,10 +52,9 @@ class Outcome:
 def run_job(job: Job, composed: DictConfig) -> Outcome:
     """Hydra's task function."""
     console.show_progress()
-    hydra = HydraConfig.get()
-    folder = Path(hydra.runtime.output_dir)
-    if "num" in hydra.job and hydra.job.override_dirname:
-        console.log.info("\n%s", hydra.job.override_dirname)
+    folder = Path(HydraConfig.get().runtime.output_dir)
+    if folder != Path(composed.out):  # one of a sweep's subfolders
+        console.log.info("\n%s", folder.name)
     try:
         config = cast(Run, OmegaConf.to_object(composed))
         config.anchor(job.working_folder)
@@ -88,8 +87,8 @@ def _dispatch(job: Job, config: Run, folder: Path) -> Summary:
     if isinstance(config, EvaluateTexels):
         return _import("dataset").evaluate(config, folder)
     if isinstance(config, TrainClasses):
-        return _import("classify").train(config, folder) or Summary()
-    return _import("classify").evaluate(config, folder) or Summary()
+        return _import("classify").train(config, folder)
+    return _import("classify").evaluate(config, folder)
 
 
 @cache

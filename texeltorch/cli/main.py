@@ -23,7 +23,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from texeltorch.cli import console, folders, overrides
-from texeltorch.cli.jobs import Job, Outcome, run_job
+from texeltorch.cli.jobs import FAILED, Job, Outcome, run_job
 from texeltorch.cli.schema import SCHEMAS
 from texeltorch.errors import TexeltorchError
 
@@ -55,7 +55,7 @@ def main(command: str, arguments: list[str]) -> int:
                 f"{strays[0]} is not a flag; settings are name=value, and --help lists them"
             )
         if flags.help or flags.hydra_help or flags.cfg or flags.info or flags.shell_completion:
-            hydra.main(str(CONFIGS), command, version_base="1.3")(run_job)()  # prints, and runs nothing
+            hydra.main(str(CONFIGS), command, version_base="1.3")(lambda _: None)()  # only prints
             return 0
         with hydra.initialize_config_dir(flags.config_path or str(CONFIGS), command, version_base="1.3"):
             return _launch(flags.config_name or command, flags)
@@ -96,7 +96,7 @@ def _launch(config_name: str, flags: Namespace) -> int:
         lines.append(f"shard=range({config.shards})")
         swept.append("shard")
 
-    folder = Path(config.out).expanduser().absolute() if config.out else folders.new_folder()
+    folder = Path(os.path.abspath(os.path.expanduser(config.out))) if config.out else folders.new_folder()
     if "${" in str(folder):
         raise TexeltorchError(f"out={folder}: Hydra cannot write to a path that holds ${{")
     again = [word for word in flags.overrides if not word.startswith("out=")]
@@ -160,6 +160,8 @@ def _first_line(error: Any) -> str:
 
 def _status(outcomes: list[Outcome]) -> int:
     for outcome in outcomes:
+        if getattr(outcome.config, "shard", None) is not None and outcome.status != FAILED:
+            console.log.info("When all shards are done, the same line without shard= and shards= joins them")
         if outcome.error:
             console.show_error(f"{outcome.folder.name}: {outcome.error}" if outcomes[1:] else outcome.error)
     return min((outcome.status for outcome in outcomes if outcome.status), default=0)

@@ -47,8 +47,8 @@ def parse(words: Sequence[str], sweep: bool) -> list[Override]:
             name, _, value = word.partition("=")
             if value.count("[") != value.count("]") or not name.isascii():
                 raise TexeltorchError(f"{word} is not of the form name=value or name=[1,2]") from None
-            working = [f"{name}={quoted(value)}" if other == word else other for other in words]
-            raise TexeltorchError(f"{word} needs quotes: {command_line(flags + working)}") from None
+            mended = [f"{name}={quoted(value)}" if other == word else other for other in words]
+            raise TexeltorchError(f"{word} needs quotes: {command_line(flags + mended)}") from None
     return overrides
 
 

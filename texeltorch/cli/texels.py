@@ -55,7 +55,7 @@ def evaluate(job: Job, config: EvaluateTexels, folder: Path) -> Summary:
     model = load_model(batch.model, config.device) if batch.model else None
     if config.shard is not None:
         failures = batch.complete(pictures[config.shard :: config.shards], job.resume)
-        log.info("Shard %d is done; the same line without shard= joins the tables", config.shard)
+        log.info("Shard %d of %d is done", config.shard, config.shards)
         return Summary(failures=failures)
     if model is not None:
         draw_learned(model, folder / LEARNED)
