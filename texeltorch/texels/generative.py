@@ -1,7 +1,7 @@
 """The texel's generative model (ICCV 2007, section 4) and its estimation by EM (section 5, Eq. 3-4)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -70,6 +70,11 @@ class Generative:
         return explained.logsumexp(-1).logaddexp(
             stray.log_density(properties)[..., 0] + math.log(STRAY_SHARE)
         )
+
+    def blurred(self, trust: float) -> "Generative":
+        """Omega with its Gaussians drawn to the one of Algorithm 1, step 1: all the way at `trust` 0."""
+        blend = self.emission.as_prior(trust) + self.pooled.as_prior(1 - trust)
+        return replace(self, emission=Gaussians.fit(blend, VARIANCE_FLOOR))
 
     def infer(self, seen: Observations) -> Posterior:
         """The E-step: the hidden states' posteriors, and Eq. 2 summed over them."""

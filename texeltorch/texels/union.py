@@ -44,7 +44,7 @@ class TreeUnion:
     parent: Tensor  # (m,) int64; node 0 is the root, and a parent comes before its children
     count: Tensor  # (m,) float: the members that have this node; count[0] is the number of members
     mean: Tensor  # (m, D)
-    variance: Tensor  # (m, D): of one more member about `mean`
+    variance: Tensor  # (m, D): among the node's members
     generative: Generative
     Lambda: float
     costs: Costs
@@ -55,17 +55,25 @@ class TreeUnion:
     def match(self, candidates: Subtrees) -> UnionMatch:
         """Match each candidate's parts to the union's."""
         log_density = torch.where(candidates.parts, self.generative.log_density(candidates.properties), 0)
-        gain = self._gains(candidates.properties, log_density)
+        gain = self.gains(candidates.properties)
         gain[:, 0, 0] = 0
         found = match_trees(gain, candidates.parent, self.parent)
         return UnionMatch(found.score, found.assignment, matched_gains(gain, found.assignment), log_density)
 
-    def _gains(self, properties: Tensor, log_density: Tensor) -> Tensor:
-        """(B, n, m): r_i + r_i' - m_ii' of Eq. 1, by Eq. 9 or by step 2 of Algorithm 1."""
+    def gains(self, properties: Tensor) -> Tensor:
+        """(B, n, m) for regions (B, n, D): r_i + r_i' - m_ii', by Eq. 9 or step 2 of Algorithm 1."""
         if self.costs == Costs.heuristic:
             return 2 * torch.minimum(properties.norm(dim=2, keepdim=True), self.mean.norm(dim=1))
-        as_member = Gaussians(self.mean, self.variance).log_density(properties)
-        return as_member + (node_cost(self.Lambda) - log_density)[:, :, None]
+        as_member = self._next_member().log_density(properties)
+        return as_member + (node_cost(self.Lambda) - self.generative.log_density(properties))[:, :, None]
+
+    def _next_member(self) -> Gaussians:
+        """p(y | a node's members), if the true means of nodes scatter as widely as all regions allow."""
+        pooled, count = self.generative.pooled, self.count[:, None]
+        within = self.variance.clamp(max=pooled.variance)
+        between = pooled.variance - within
+        weight = between / (count * between + within)  # of each member in the node's expected mean
+        return Gaussians(pooled.mean + count * weight * (self.mean - pooled.mean), within * (1 + weight))
 
 
 def grow_union(
@@ -82,9 +90,11 @@ def grow_union(
     curves: dict[str, list[float]] = defaultdict(list)
     model, curves["em/growth"] = run_em(initialise(seen, K, seed), seen, EM_STEPS)
 
-    def union() -> TreeUnion:
-        nodes = merger.predictive(model)
-        return TreeUnion(merger.parent, merger.nodes.count, nodes.mean, nodes.variance, model, Lambda, costs)
+    def union(trust: float = 1.0) -> TreeUnion:
+        nodes, variance = merger.nodes, merger.variance(model)
+        return TreeUnion(
+            merger.parent, nodes.count, nodes.mean, variance, model.blurred(trust), Lambda, costs
+        )
 
     def settle(curve: str, steps: int) -> Generative:
         fitted, objective = run_em(model, merger.observations(), steps)
@@ -100,15 +110,18 @@ def grow_union(
     while merged < len(members):
         batch = min(max(1, int(BATCH_SHARE * merged)), len(members) - merged)
         # Step 6. Earlier members are matched afresh too, so that they can join nodes that came after them.
-        found = union().match(members)
+        # Omega has seen every candidate, so it would outbid a young node: trust it only as the union fills.
+        found = union(trust=merged / len(members)).match(members)
         best = torch.where(merger.merged, -math.inf, found.gain).argsort(descending=True, stable=True)[:batch]
-        merger = merger.admit(best, found.assignment)
+        merger = merger.admit(best, found.assignment).fused(model, Lambda)
         merger = merger.pruned(model, Lambda, MOST_NODES, finished=False).grafted()
         model = settle("em/growth", EM_STEPS_PER_ROUND)  # step 7; step 8 is `union()`
         merged += batch
 
     for _ in range(2):  # the second time, the members of dropped nodes may join those that are left
         merger = replace(merger, assignment=union().match(members).assignment)
+        while (fused := merger.fused(model, Lambda)) is not merger:  # each pass empties a node
+            merger = fused
         merger = merger.pruned(model, Lambda, MOST_NODES, finished=True)
     model = settle("em/objective", EM_STEPS)
     return union(), dict(curves)

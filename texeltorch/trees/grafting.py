@@ -2,13 +2,22 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
-from texeltorch.trees.subtrees import ancestry, nearest_ancestor
+from texeltorch.trees.subtrees import ancestry, kinship, nearest_ancestor
 
 
 def prune(parent: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
     """Keep the nodes `kept` (m,) bool: the new parent array, and each old node's new number or -1."""
     return nearest_ancestor(ancestry(parent)[kept][:, kept]), torch.where(kept, kept.cumsum(0) - 1, -1)
+
+
+def can_move(parent: Tensor, trees: Tensor, assignment: Tensor) -> Tensor:
+    """(B, n, m) bool: a node of `trees` (B, n) could take that partner, the rest of `assignment` staying."""
+    own = kinship(trees)
+    own = one_hot(own.long(), 4) * ((own > 0) & (assignment >= 0)[:, None, :])[..., None]
+    differs = ~one_hot(kinship(parent).T.long(), 4).bool().mT  # (m of the others, 4, m of the mover)
+    return own.flatten(2).float() @ differs.float()[assignment].flatten(1, 2) == 0
 
 
 def graft(parent: Tensor, donor: Tensor, assignment: Tensor) -> tuple[Tensor, Tensor, Tensor]:

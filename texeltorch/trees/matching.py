@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from texeltorch.trees.recursion import recursive_assignment, recursive_score
-from texeltorch.trees.subtrees import ancestry
+from texeltorch.trees.subtrees import kinship
 
 # Node pairs handled at once: memory and cache misses against the number of passes.
 PAIRS_AT_ONCE = 2**21
@@ -93,17 +93,10 @@ def _improvable(score: Tensor, gain: Tensor, parent: Tensor, other_parent: Tenso
     return pairs, (gain[pairs], first, second)
 
 
-def _kinship(parent: Tensor, like: Tensor) -> Tensor:
-    """(B, n, n), of `like`'s type and batch size: u is v (0), above it (1), below it (2) or apart (3)."""
-    above = ancestry(parent).to(torch.int8)
-    itself = torch.eye(parent.shape[1], dtype=torch.int8, device=parent.device)
-    return (3 - 3 * itself - 2 * above - above.mT).to(like.dtype).expand(len(like), -1, -1)
-
-
 def _greedy(gain: Tensor, parent: Tensor, other_parent: Tensor) -> tuple[Tensor, Tensor]:
     """Take the largest gain, strike out the pairs that conflict with it, and repeat."""
     batch, size, other_size = gain.shape
-    kinship, other_kinship = _kinship(parent, gain), _kinship(other_parent, gain)
+    kin, other_kin = (kinship(one).to(gain.dtype).expand(batch, -1, -1) for one in (parent, other_parent))
     pairs = torch.arange(batch, device=gain.device)
     offered = None
     if other_size > SMALL_TREE:
@@ -116,12 +109,12 @@ def _greedy(gain: Tensor, parent: Tensor, other_parent: Tensor) -> tuple[Tensor,
         node = left.amax(2).argmax(1)
         best, partner = left[pairs, node].max(1)
         if offered is None:
-            relatives = other_kinship[pairs, partner][:, None, :]
+            relatives = other_kin[pairs, partner][:, None, :]
         else:
             partner = offered[pairs, node, partner]
-            relatives = other_kinship[pairs, partner].gather(1, offered.flatten(1)).view_as(offered)
+            relatives = other_kin[pairs, partner].gather(1, offered.flatten(1)).view_as(offered)
         score += best
         assignment[pairs, node] = torch.where(best > 0, partner, assignment[pairs, node])
-        left *= torch.eq(kinship[pairs, node][:, :, None], relatives, out=allowed)
+        left *= torch.eq(kin[pairs, node][:, :, None], relatives, out=allowed)
         left[pairs, node] = 0
     return score, assignment

@@ -64,6 +64,13 @@ def ancestry(parent: Tensor) -> Tensor:
     return ancestors.view(*parent.shape, size).mT
 
 
+def kinship(parent: Tensor) -> Tensor:
+    """(..., n, n) int8: u is v (0), lies above it (1), below it (2) or apart from it (3)."""
+    above = ancestry(parent).to(torch.int8)
+    itself = torch.eye(parent.shape[-1], dtype=torch.int8, device=parent.device)
+    return 3 - 3 * itself - 2 * above - above.mT
+
+
 def nearest_ancestor(above: Tensor) -> Tensor:
     """The inverse of `ancestry`, for trees in which a parent comes before its children."""
     nodes = torch.arange(above.shape[-1], device=above.device)

@@ -1,0 +1,50 @@
+"""Every tree algorithm works on its input's device."""
+
+import pytest
+import torch
+
+from tests.texels.views import part_means, views
+from tests.trees.test_matching import draw_pairs
+from texeltorch.settings import Costs
+from texeltorch.texels.similarity import pair_similarity
+from texeltorch.texels.union import grow_union
+from texeltorch.trees.belief import expected_counts, score_models
+from texeltorch.trees.forest import Forest
+from texeltorch.trees.matching import match_trees
+
+
+def inputs(device):
+    tables = torch.rand(12, 16, 16, generator=torch.Generator().manual_seed(0)).softmax(2)
+    pairs = [[one.to(device) for one in draw_pairs(0, 20, size, size)[1]] for size in (10, 70)]
+    return views(part_means(), 12, seed=0).to(device), tables.to(device), pairs
+
+
+def results(trees, tables, pairs):
+    forest = Forest.from_subtrees(trees)
+    emission = forest.pack(trees.properties.flatten(0, 1))[:, :14]
+    models = tables[:, 0, :14], tables[:, :14, :14]
+    union, _ = grow_union(trees, 3, 0.01, Costs.mdl, seed=0)
+    return [
+        Forest.from_parents([union.parent, union.parent]).parent,
+        score_models(forest, emission, *models),
+        score_models(forest, emission, *models, keep=3),
+        expected_counts(forest, emission, *models, keep=3).pair,
+        pair_similarity(trees[:6], trees[6:], trees.properties.var((0, 1))),
+        union.mean,
+        union.match(trees).gain,
+        *(match_trees(*pair).assignment for pair in pairs),
+    ]
+
+
+def test_no_tensor_is_made_on_the_default_device():
+    given = inputs("cpu")
+    with torch.device("meta"):
+        found = results(*given)
+    torch.testing.assert_close(found, results(*given))
+
+
+@pytest.mark.cuda
+def test_cuda_equals_cpu():
+    found = results(*inputs("cuda"))
+    assert all(one.is_cuda for one in found)
+    torch.testing.assert_close([one.cpu() for one in found], results(*inputs("cpu")), atol=0.05, rtol=1e-3)
