@@ -1,0 +1,123 @@
+"""The protocol of ICPR 2006, section 4: seeded halvings of each class into training and test pictures."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from texeltorch.classification.classifier import Classifier, Name, check_classes, fit, segment_all, view_count
+from texeltorch.classification.regions import Regions
+from texeltorch.classification.settings import ClassifySettings, ProtocolSettings
+from texeltorch.devices import pick_device
+from texeltorch.errors import TexeltorchError
+from texeltorch.images.find import PictureFile
+
+
+class Trial(NamedTuple):
+    """One split, and what was learned on it."""
+
+    classifier: Classifier
+    test: np.ndarray  # (T,) indices into the set's pictures, taken class by class
+    truth: np.ndarray  # (T,) columns of `classifier.classes`
+    probabilities: np.ndarray  # (T, C)
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """(C, C) counts, at [true class, predicted class]."""
+        return confusion(self.truth, self.probabilities)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The results of one or more splits."""
+
+    classes: list[Name]
+    confusions: np.ndarray  # (splits, C, C)
+
+    @property
+    def accuracies(self) -> np.ndarray:
+        """(splits,): the share of test pictures named rightly."""
+        return self.confusions.trace(axis1=1, axis2=2) / self.confusions.sum((1, 2))
+
+    def metrics(self) -> dict[str, Any]:
+        """For metrics.json. The sd is the sample's, over splits."""
+        total, accuracies = self.confusions.sum(0), self.accuracies
+        tested = total.sum(1)
+        by_class = {str(self.classes[c]): float(total[c, c] / tested[c]) for c in np.flatnonzero(tested)}
+        return {
+            "accuracy": float(accuracies.mean()),
+            "accuracy_sd": float(accuracies.std(ddof=1)) if len(accuracies) > 1 else None,
+            "balanced_accuracy": float(np.mean([*by_class.values()])),
+            "splits": accuracies.tolist(),
+            "classes": by_class,
+        }
+
+
+def confusion(truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """(C, C) counts at [true class, likeliest class]."""
+    count = probabilities.shape[1]
+    return np.bincount(truth * count + probabilities.argmax(1), minlength=count**2).reshape(count, count)
+
+
+def halvings(
+    sizes: Sequence[int], protocol: ProtocolSettings, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Training and test indices for classes of these `sizes`, laid end to end; an odd picture tests.
+
+    The test halves do not depend on `train_per_class`, so a sweep over it compares like with like.
+    """
+    rng = np.random.default_rng(seed)
+    for _ in range(protocol.splits):
+        shuffled = [rng.permutation(own) for own in np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])]
+        train = [own[: len(own) // 2][: protocol.train_per_class] for own in shuffled]
+        yield np.concatenate(train), np.concatenate([own[len(own) // 2 :] for own in shuffled])
+
+
+def trials(
+    classes: Mapping[str, Sequence[Any]], settings: ClassifySettings, protocol: ProtocolSettings
+) -> Iterator[Trial]:
+    """Learn and test on each split of `classes` (sorted name: pictures). No test picture is learned from."""
+    pick_device(settings.device)
+    check_classes([*classes])
+    for name, own in classes.items():
+        if protocol.pictures_per_class not in (None, len(own)):
+            raise TexeltorchError(
+                f"the class {name} has {len(own)} pictures, not {protocol.pictures_per_class}"
+            )
+        if len(own) < 2:
+            raise TexeltorchError(f"the class {name} has one picture: it needs one to learn and one to test")
+    sizes = [len(own) for own in classes.values()]
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    sources = tuple(source for own in classes.values() for source in own)
+    pictures = _segmented(_Sources(sources), view_count(len(sources)))
+    for train, test in halvings(sizes, protocol, settings.seed):
+        tested = [pictures[index][0] for index in test]
+        names = [[*classes][label] for label in labels[train]]
+        for_grey = any(picture.is_grey for picture in tested)
+        classifier = fit([pictures[index] for index in train], names, settings, for_grey)
+        yield Trial(classifier, test, labels[test], classifier.probabilities(tested))
+
+
+class _Sources:
+    """Pictures that are equal to others if they are the same objects, or the same unchanged files."""
+
+    def __init__(self, items: Sequence[Any]) -> None:
+        self.items = items
+        self.key = tuple(
+            (item.path, item.path.stat().st_mtime_ns) if isinstance(item, PictureFile) else id(item)
+            for item in items
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Sources) and self.key == other.key
+
+
+@lru_cache(maxsize=1)
+def _segmented(sources: _Sources, views: int) -> list[list[Regions]]:
+    """The last set is kept, so that the runs of a sweep segment each picture once."""
+    return list(segment_all(sources.items, views))
