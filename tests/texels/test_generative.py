@@ -6,7 +6,7 @@ import torch
 from scipy.stats import geom, norm
 
 from tests.texels.views import part_means, views
-from tests.trees.reference import enumerate_states
+from tests.trees.reference import arrays_of, em_statistics, enumerate_states, random_parent
 from texeltorch.texels import generative
 from texeltorch.texels.generative import Observations, initialise, run_em
 from texeltorch.trees.forest import Forest
@@ -47,6 +47,31 @@ def test_likelihood_is_equation_2_summed_over_states():
     log_edge = emission.reshape(5, 3, 3) + model.transition.log().numpy()
     expected = enumerate_states(parent, model.root.log().numpy(), log_node, log_edge)[0]
     assert found.log_likelihood.item() == pytest.approx(expected)
+
+
+def test_an_em_step_equals_the_per_node_one():
+    random = np.random.default_rng(0)
+    parent, points = random_parent(random, 60), random.normal(size=(60, 4))
+    seen = Observations.of(
+        Forest.from_parent(torch.tensor(parent)), Statistics.of_points(torch.tensor(points))
+    )
+    model = initialise(seen, 3, seed=0)
+    stepped, objective = run_em(model, seen, 1)
+    log_likelihood, count, total, squares = em_statistics(parent, points, *arrays_of(model))
+
+    strength, centre, spread = (
+        generative.GAUSSIAN_PRIOR,
+        model.pooled.mean.numpy(),
+        model.pooled.variance.numpy(),
+    )
+    mean = (total + strength * centre) / (count[:, :, None] + strength)
+    variance = (squares + strength * (spread + centre**2)) / (count[:, :, None] + strength) - mean**2
+    edges = count + generative.COUNT_PRIOR
+    assert objective[0] - model.log_prior().item() == pytest.approx(log_likelihood)
+    for found, expected in zip(
+        arrays_of(stepped)[1:4], [edges / edges.sum(1)[:, None], mean, variance], strict=True
+    ):
+        np.testing.assert_allclose(found, expected)
 
 
 def test_density_of_a_region_integrates_to_one():

@@ -114,3 +114,33 @@ def recursive_match(gain, parent, other_parent):
                 forest[u, v] = max(assigned, *(forest[cell] for cell in skips))
             subtree[u, v] = max([max(gain[u, v], 0) + forest[u, v], *(subtree[cell] for cell in skips)])
     return gain[0, 0] + forest[0, 0]
+
+
+def em_statistics(parent, points, root, transition, mean, variance, branching):
+    """One tree's log-likelihood and, for each pair of states, the sums that the M-step of Eq. 4 divides.
+
+    `mean` and `variance` are (K, K, D). The sums are the posterior's count, total and squares of `points`.
+    """
+    size, states = len(parent), len(root)
+    log_node, log_edge = np.zeros((size, states)), np.zeros((size, states, states))
+    constant = np.log(transition) - 0.5 * np.log(2 * np.pi * variance).sum(2)
+    children = np.bincount(parent[1:], minlength=size)
+    for node in range(size):
+        log_node[node] = np.log(1 - branching) + children[node] * np.log(branching)
+        log_edge[node] = constant - 0.5 * ((points[node] - mean) ** 2 / variance).sum(2)
+    log_likelihood, _, pair = propagate(parent, np.log(root), log_node, log_edge)
+    count, total, squares = np.zeros_like(transition), np.zeros_like(mean), np.zeros_like(mean)
+    for node in range(1, size):
+        count += pair[node]
+        total += pair[node][:, :, None] * points[node]
+        squares += pair[node][:, :, None] * points[node] ** 2
+    return log_likelihood, count, total, squares
+
+
+def arrays_of(model):
+    """A `Generative`'s parameters, as `em_statistics` takes them."""
+    states = len(model.root)
+    mean, variance = (one.view(states, states, -1) for one in (model.emission.mean, model.emission.variance))
+    return [
+        one.cpu().double().numpy() for one in (model.root, model.transition, mean, variance, model.branching)
+    ]

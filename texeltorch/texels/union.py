@@ -21,7 +21,7 @@ MOST_MEMBERS = 48
 MOST_NODES = 32
 # Each round merges this share of the number already merged, and at least one. Lower is nearer the paper's
 # one at a time, and slower.
-BATCH_SHARE = 0.25
+BATCH_SHARE = 0.4
 # EM steps after each round, which start from the last round's parameters, and at most at either end.
 EM_STEPS_PER_ROUND = 2
 EM_STEPS = 30
