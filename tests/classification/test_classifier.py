@@ -85,7 +85,7 @@ def test_blank_pictures_go_by_their_colour_with_a_warning(rule, monkeypatch):
         "texeltorch.classification.classifier.log.warning", lambda *words: warnings.append(words)
     )
     blanks = [np.full((20, 20), level, np.uint8) for level in (0, 200)]
-    classifier = texeltorch.learn_classes(blanks, ["dark", "light"], primitives=4, rule=rule)
+    classifier = texeltorch.learn_classes(blanks, ["dark", "light"], primitives=16, rule=rule)
     assert len(warnings) == 2
     assert classifier.predict([blanks[1] - 9, blanks[0] + 9]) == ["light", "dark"]
 

@@ -26,7 +26,7 @@ def test_the_posterior_of_each_net_is_the_sum_over_all_labellings():
     tables = torch.rand(4, 4, 5, generator=torch.Generator().manual_seed(0)) + 0.05
     tables[:, 3] = 1e-9
     tables /= tables.sum(1, keepdim=True)
-    nets = BeliefNets(tables, torch.tensor([0, 1, 1, 0, 2]), [])
+    nets = BeliefNets(tables, torch.ones(5, 4), torch.tensor([0, 1, 1, 0, 2]), [])
     pictures = [([-1.0, 2, 0.5, 1, -2], [-1, 0, 0, 2, -1]), ([1.5, -1], [-1, 0])]
     batch = [regions(*picture) for picture in pictures]
     found = nets.log_likelihood(DICTIONARY, batch).softmax(1)
@@ -53,7 +53,7 @@ def test_em_rises_and_recovers_each_pictures_table():
         labels = torch.cat([roots, torch.multinomial(truth[roots], 1, generator=generator)[:, 0]])
         values = MEANS[labels, 0] + torch.randn(2 * pairs, generator=generator)
         pictures.append([regions(values, [-1] * pairs + list(range(pairs)))])
-    nets = learn_nets(DICTIONARY, pictures, torch.tensor([0, 1]), None)
+    nets = learn_nets(DICTIONARY, pictures, torch.tensor([0, 1]))
     assert (np.diff(nets.objective) > 0).all()
     for model, truth in enumerate(truths):  # counting the likeliest labels alone is 0.2 off
         assert (nets.transition[:3, :3, model] - truth).abs().max() < 0.07

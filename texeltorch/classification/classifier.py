@@ -121,7 +121,9 @@ def fit(
         views = [view for picture in pictures for view in picture]
         dictionary = learn_dictionary(views, settings.primitives, use_colour, settings.seed, device)
         if settings.rule is Rule.paper:
-            return Judge(dictionary, nets=learn_nets(dictionary, pictures, labels, settings.models_per_class))
+            return Judge(
+                dictionary, nets=learn_nets(dictionary, pictures, labels).reduced(settings.models_per_class)
+            )
         return Judge(dictionary, readout=learn_readout(dictionary, pictures, labels))
 
     has_colour = not all(picture[0].is_grey for picture in pictures)

@@ -32,6 +32,7 @@ class BeliefNets:
     """M nets, which share the dictionary's emissions."""
 
     transition: Tensor  # (K + 1, K + 1, M): P(x_i | x_j) of Eq. 1 at [j, i]; models last, to be gathered
+    edges: Tensor  # (M, K + 1): how many edges of the net's own picture have each parent label
     label: Tensor  # (M,) the class of each net
     objective: list[float]  # log-likelihood plus log-prior per region, before each EM step
 
@@ -47,16 +48,25 @@ class BeliefNets:
         best = scores.new_full((len(scores), int(self.label.max()) + 1), -torch.inf)
         return best.scatter_reduce_(1, self.label.expand_as(scores), scores, "amax")
 
+    def reduced(self, per_class: int | None) -> "BeliefNets":
+        """The K-medoids of the nets' parent-child laws, `per_class` on average; None keeps all."""
+        if per_class is None or (count := per_class * (int(self.label.max()) + 1)) >= len(self.label):
+            return self
+        laws = (self.transition.permute(2, 0, 1) * (self.edges + 1)[:, :, None]).flatten(1)
+        distance = symmetric_divergence(laws / laws.sum(1, keepdim=True))
+        kept = medoids(distance.cpu(), self.label.cpu(), count).to(self.label.device)
+        return BeliefNets(
+            self.transition[:, :, kept].contiguous(), self.edges[kept], self.label[kept], self.objective
+        )
+
 
 class _Trees(NamedTuple):
     forest: Forest
     log_emission: Tensor  # (N, K + 1), in the forest's order
 
 
-def learn_nets(
-    dictionary: Dictionary, pictures: Sequence[Sequence[Regions]], labels: Tensor, per_class: int | None
-) -> BeliefNets:
-    """A net for each of `pictures` (each in one or more views), reduced to `per_class` on average."""
+def learn_nets(dictionary: Dictionary, pictures: Sequence[Sequence[Regions]], labels: Tensor) -> BeliefNets:
+    """A net for each of `pictures`, from all of the picture's views."""
     batches = [pictures[at : at + PICTURES_AT_ONCE] for at in range(0, len(pictures), PICTURES_AT_ONCE)]
     tables = torch.cat([_likeliest_pairs(_observe(dictionary, batch)) for batch in batches])
     pooled = tables.sum(0) + 1 / len(tables[0])
@@ -66,14 +76,8 @@ def learn_nets(
         learned, trace = _fit(_observe(dictionary, batch), counts, pooled)
         counts.copy_(learned)
         objective += trace
-
-    labels = labels.to(tables.device)
-    if per_class is not None and (wanted := per_class * (int(labels.max()) + 1)) < len(labels):
-        law = tables * (edges + 1)[:, :, None]
-        distance = symmetric_divergence((law / law.sum((1, 2), keepdim=True)).flatten(1))
-        kept = medoids(distance.cpu(), labels.cpu(), wanted).to(tables.device)
-        tables, labels = tables[kept], labels[kept]
-    return BeliefNets(tables.permute(1, 2, 0).contiguous(), labels, (objective / edges.sum()).tolist())
+    per_region = (objective / edges.sum()).tolist()
+    return BeliefNets(tables.permute(1, 2, 0).contiguous(), edges, labels.to(tables.device), per_region)
 
 
 def _fit(trees: _Trees, counts: Tensor, pooled: Tensor) -> tuple[Tensor, Tensor]:
