@@ -89,7 +89,7 @@ def _draw_union(axes: Axes, union: "TreeUnion") -> None:
 def _draw_level(axes: Axes, level: "Level", rank: int) -> None:
     axes.imshow(level.thumbnail.cpu().numpy())
     title = f"Runner-up {rank}" if rank else "Chosen level"
-    _frame(axes, f"{title}: {level.count} texels", "\n".join(hints(level)))
+    _frame(axes, f"{title}: {level.count} sure instances", "\n".join(hints(level)))
     axes.xaxis.label.set_fontfamily("monospace")
 
 

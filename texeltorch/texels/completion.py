@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from texeltorch.texels.contacts import UNSEEN, Contacts, find_contacts
+from texeltorch.texels.contacts import UNSEEN, Contacts, find_contacts, scene_of
 from texeltorch.texels.posing import Poses, fit, outline_noise, to_picture
 from texeltorch.texels.template import Template, turns
 
@@ -47,12 +47,10 @@ def complete(template: Template, labels: Tensor, valid: Tensor | None = None) ->
 
     A texel may go on under its neighbours, beyond the frame, and where `valid` (H, W) is false.
     """
-    count, scene = int(labels.max()), labels.long()
+    count, scene = int(labels.max()), scene_of(labels, valid)
     if not count:
         nothing = template.outline.new_zeros(0)
         return Completion(nothing, nothing, nothing.view(0, len(template.outline), 2), scene.new_zeros(0, 2))
-    if valid is not None:
-        scene = torch.where(valid | (scene > 0), scene, UNSEEN)
     contacts = find_contacts(scene, count)
     matrix, under = _fit_and_order(template, contacts, scene)
     hidden = (under | (contacts.pairs[:, 1] == UNSEEN))[contacts.pair]

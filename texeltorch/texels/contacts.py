@@ -64,6 +64,11 @@ class Contacts:
         return depth.masked_fill(((down == 0) & (right == 0))[:, None], math.inf).amin(2).nan_to_num(posinf=0)
 
 
+def scene_of(labels: Tensor, valid: Tensor | None) -> Tensor:
+    """(H, W) labels, with UNSEEN at the unlabelled pixels that are not `valid`."""
+    return labels.long() if valid is None else torch.where(valid | (labels > 0), labels.long(), UNSEEN)
+
+
 def find_contacts(scene: Tensor, count: int) -> Contacts:
     """Sample the outlines of the texels 1..count in `scene` (H, W), which holds labels, 0 and UNSEEN."""
     device, border = scene.device, WIDEST_GAP + 1

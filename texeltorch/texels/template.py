@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from texeltorch.errors import TexeltorchError
-from texeltorch.texels.contacts import OUTLINE_POINTS, UNSEEN, Contacts, find_contacts
+from texeltorch.texels.contacts import OUTLINE_POINTS, UNSEEN, Contacts, find_contacts, scene_of
 
 MAP_SIZE = 72  # px, side of the template's maps
 SEARCH_SIZE = 24  # px, side of the patches that registration compares; its time grows as the square
@@ -63,17 +63,18 @@ def sample(maps: Tensor, points: Tensor) -> Tensor:
     return values.view(len(maps), *points.shape[:-1])
 
 
-def learn_template(rgb: Tensor, labels: Tensor, sure: Tensor) -> Template:
+def learn_template(rgb: Tensor, labels: Tensor, sure: Tensor, valid: Tensor | None = None) -> Template:
     """Register the instances `sure` (surest first) of `labels` (H, W) in `rgb` (3, H, W), and average them.
 
     Moments fix each instance's place, size and stretch. Its turn and mirror are searched for, against the
     mean of the others, on shape and colour together, so that colour tells a capsule's two ends apart.
+    An instance that the frame or the edge of `valid` (H, W) cuts is used only for want of better.
     """
     sure = torch.as_tensor(sure, device=labels.device)
     sure = sure[(sure > 0) & torch.isin(sure, labels.unique())]
     if not len(sure):
         raise TexeltorchError("a template needs at least one texel to learn from")
-    contacts = find_contacts(labels.long(), int(labels.max()))
+    contacts = find_contacts(scene_of(labels, valid), int(labels.max()))
     sure = _least_bitten(contacts, sure)
     centre, moments, radius, reach = _moments(labels, sure)
     extent = MARGIN * (reach / radius).median()
