@@ -1,0 +1,170 @@
+"""The regions of a picture's segmentation trees, as parallel tensors."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import higra as hg
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor
+
+from texeltorch.segmentation.mosaic import DIRECTIONS, NORMALS, Mosaic
+from texeltorch.segmentation.shape import Axes, axes
+
+SMALLEST_REGION = 8  # px; smaller regions have no shape to speak of
+
+
+@dataclass(frozen=True)
+class Regions:
+    """The N regions of T trees over one mosaic, in preorder: a region's descendants follow it."""
+
+    shape: tuple[int, int]  # (H, W)
+    cell: Tensor  # (H, W) the mosaic
+    pixels: Tensor  # (H * W,) flat pixel indices, cell by cell
+    cell_area: Tensor  # (S,)
+    leaves: Tensor  # (T * S,) each tree's cells, ordered so that every region is one run
+    run: Tensor  # (N, 2) a region's start and stop in `leaves`
+    parent: Tensor  # (N,) a tree's root is its own parent
+    descendants: Tensor  # (N,) how many
+    area: Tensor  # (N,)
+    centroid: Tensor  # (N, 2) row, column
+    axes: Axes  # of (N,)
+    solidity: Tensor  # (N,) area / area of the convex hull
+    cut: Tensor  # (N,) share of the outline that is the picture's border
+    fill: Tensor  # (N, F) means of the mosaic's fill planes
+    outline: Tensor  # (N, G) means of its seam planes along the outline
+    inner: Tensor  # (N, G) their sums along the seams inside
+
+    @property
+    def convexity(self) -> Tensor:
+        """(N,) solidity on a log scale, where the last few percent count most; 3 at most."""
+        return -(1.05 - self.solidity).log()
+
+    @property
+    def ellipticity(self) -> Tensor:
+        """(N,) the same for area over that of the ellipse of inertia, which only an ellipse fills."""
+        return -(1.02 - (self.area / (4 * math.pi * self.axes.major * self.axes.minor)).clamp(max=1)).log()
+
+    def members(self, index: Tensor) -> tuple[Tensor, Tensor]:
+        """Every (position in `index`, cell) pair of the given regions."""
+        start, stop = self.run[index].unbind(1)
+        owner = torch.repeat_interleave(stop - start)
+        offset = start - ((stop - start).cumsum(0) - (stop - start))
+        return owner, self.leaves[torch.arange(len(owner), device=owner.device) + offset[owner]]
+
+    def paint(self, index: Tensor) -> Tensor:
+        """(H, W) labels 1, 2, ... of the given regions; the earlier keeps a cell that two share."""
+        owner, cells = self.members(index)
+        labels = torch.zeros_like(self.cell_area).scatter_reduce(0, cells, owner + 1, "amin", include_self=False)
+        return labels[self.cell]
+
+    def counterparts(self, labels: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """For each of the labels 1..count of an (H, W) image, the region most like it, and their IoU."""
+        pairs = (self.cell * (count + 1) + labels).flatten()
+        table = pairs.bincount(minlength=len(self.cell_area) * (count + 1)).view(-1, count + 1)[:, 1:].int()
+        size = table.sum(0)
+        nodes = torch.nonzero(self.area >= (size.min() / 2).minimum(self.area.max()))[:, 0]
+        before = F.pad(table[self.leaves].cumsum(0, dtype=torch.int32), (0, 0, 1, 0))
+        both = before[self.run[nodes, 1]] - before[self.run[nodes, 0]]
+        best = (both / (self.area[nodes, None] + size - both)).max(0)
+        return nodes[best.indices], best.values
+
+    def sample_offsets(self, index: Tensor, count: int) -> Tensor:
+        """(..., count, 2) evenly drawn pixels of each region, relative to its centroid."""
+        ends = self.cell_area[self.leaves].cumsum(0)
+        first = ends[self.run[index, 1] - 1] - self.area[index].long()
+        steps = (torch.arange(count, device=index.device) + 0.5) / count
+        position = first[..., None] + (steps * self.area[index, None]).long()
+        leaf = torch.searchsorted(ends, position, right=True)
+        pixel = self.pixels[self.cell_area.cumsum(0)[self.leaves[leaf]] + position - ends[leaf]]
+        points = torch.stack([pixel // self.shape[1], pixel % self.shape[1]], -1)
+        return points - self.centroid[index, None]
+
+
+def describe_regions(trees: Sequence[tuple[Mosaic, hg.Tree]], device: torch.device) -> Regions:
+    """Accumulate the mosaic's sums up each tree; no region's mask is ever made.
+
+    The mosaics have the same cells, and may differ in the planes summed over them.
+    """
+    mosaic = trees[0][0]
+    cells = len(mosaic.area)
+    columns = [_accumulate(*pair) for pair in trees]
+    offsets = np.cumsum([0] + [len(column[1]) for column in columns])
+    for number, (_, start, parent, *_) in enumerate(columns):
+        start += number * cells
+        parent += offsets[number]
+    leaves, start, parent, descendants, total, reach = map(np.concatenate, zip(*columns, strict=True))
+
+    def tensor(array: NDArray) -> Tensor:
+        return torch.from_numpy(array.astype(np.float32) if array.dtype.kind == "f" else array).to(device)
+
+    area, frame = total[:, 1], total[:, 2]
+    moments, fill, touched, inner = np.split(total[:, 3:], np.cumsum([5, mosaic.fill.shape[1], 1 + mosaic.seam.shape[1]]), 1)
+    seams = touched - 2 * inner
+    row, column, row2, column2, both = (moments / area[:, None]).T
+    centroid = tensor(np.stack([row, column], 1))
+    support = tensor(reach) - centroid @ tensor(NORMALS).T
+    return Regions(
+        shape=(mosaic.cell.shape[0], mosaic.cell.shape[1]),
+        cell=tensor(mosaic.cell),
+        pixels=tensor(mosaic.pixels),
+        cell_area=tensor(mosaic.area),
+        leaves=tensor(leaves),
+        run=tensor(np.stack([start, start + total[:, 0].astype(np.int64)], 1)),
+        parent=tensor(parent),
+        descendants=tensor(descendants),
+        area=tensor(area),
+        centroid=centroid,
+        axes=axes(tensor(row2 - row**2), tensor(column2 - column**2), tensor(both - row * column)),
+        solidity=(tensor(area) / _hull_area(support)).clamp(max=1),
+        cut=tensor(frame / (seams[:, 0] + frame)),
+        fill=tensor(fill / area[:, None]),
+        outline=tensor(seams[:, 1:] / seams[:, :1].clip(1)),
+        inner=tensor(inner[:, 1:]),
+    )
+
+
+def _accumulate(mosaic: Mosaic, tree: hg.Tree) -> tuple[NDArray, ...]:
+    """One tree's leaf order and, for its regions in preorder: start, parent, descendants, sums, reach."""
+    cells, parents = len(mosaic.area), tree.parents()
+    along_seams = np.column_stack([mosaic.length, mosaic.seam * mosaic.length[:, None]])
+    around = sum(_add_rows(side, along_seams, cells) for side in mosaic.ends)
+    geometry = [np.ones(cells), mosaic.area, mosaic.frame, mosaic.moments]
+    sums = np.column_stack([*geometry, mosaic.fill, around, np.zeros_like(around)])  # the last: seams inside
+    own = np.zeros((len(parents), sums.shape[1]))
+    own[:cells] = sums
+    joins = tree.lowest_common_ancestor(*mosaic.ends)  # where each seam leaves the outline for the inside
+    own[:, -along_seams.shape[1] :] = _add_rows(joins, along_seams, len(parents))
+    total = hg.accumulate_and_add_sequential(tree, own, sums, hg.Accumulators.sum)
+    reach = hg.accumulate_sequential(tree, mosaic.reach, hg.Accumulators.max)
+
+    size = total[:, 0].astype(np.int64)
+    by_parent = np.argsort(parents[:-1], kind="stable")
+    before = np.cumsum(size[by_parent]) - size[by_parent]
+    first_child = np.diff(parents[by_parent], prepend=-1) > 0
+    offset = np.zeros_like(size)
+    offset[by_parent] = before - np.maximum.accumulate(before * first_child)
+    start = hg.propagate_sequential_and_accumulate(tree, offset, hg.Accumulators.sum)
+    leaves = np.empty(cells, np.int64)
+    leaves[start[:cells]] = np.arange(cells)
+
+    kept = np.flatnonzero((total[:, 1] >= SMALLEST_REGION) | (size == cells))
+    kept = kept[np.argsort(start[kept] * (cells + 1) - size[kept])]
+    position = np.zeros_like(size)
+    position[kept] = np.arange(len(kept))
+    descendants = np.searchsorted(start[kept], start[kept] + size[kept]) - np.arange(len(kept)) - 1
+    return leaves, start[kept], position[parents[kept]], descendants, total[kept], reach[kept]
+
+
+def _add_rows(index: NDArray, rows: NDArray, count: int) -> NDArray:
+    return np.stack([np.bincount(index, column, count) for column in rows.T], 1)
+
+
+def _hull_area(support: Tensor) -> Tensor:
+    """Area of the polygon whose sides lie at `support` along evenly spaced normals."""
+    step = math.tau / DIRECTIONS
+    side = (support.roll(1, 1) + support.roll(-1, 1) - 2 * math.cos(step) * support) / math.sin(step)
+    return (support * side).sum(1).clamp(min=2) / 2
