@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from texeltorch.reports.comparisons import _save
+from texeltorch.reports.comparisons import save_figure
 
 MOST_NUMBERED = 30  # classes; past this, a cell is too small for its count
 LONGEST_NAME = 30  # characters of a class's name on an axis
@@ -35,7 +35,7 @@ def draw_confusion(counts: np.ndarray, classes: Sequence[str | int], title: str,
         for row, column in np.argwhere(counts):
             ink = "white" if share[row, column] > 0.35 else "black"
             axes.text(column, row, counts[row, column], ha="center", va="center", color=ink, fontsize=8)
-    return _save(figure, path)
+    return save_figure(figure, path)
 
 
 def draw_accuracy(curves: dict[str, pd.DataFrame], setting: str, path: Path) -> np.ndarray:
@@ -47,4 +47,4 @@ def draw_accuracy(curves: dict[str, pd.DataFrame], setting: str, path: Path) -> 
     axes.set(xlabel=AXIS_LABELS.get(setting, setting), ylabel="Accuracy (%), mean ± sd over splits")
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
-    return _save(figure, path)
+    return save_figure(figure, path)

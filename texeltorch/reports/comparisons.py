@@ -40,7 +40,7 @@ def draw_precision_recall(curves: Mapping[str, pd.DataFrame], path: Path) -> np.
     axes.set_title("Mean over textures; a dot is the model's own threshold", fontsize="medium")
     axes.grid(alpha=0.3)
     axes.legend(loc="lower left")
-    return _save(figure, path)
+    return save_figure(figure, path)
 
 
 def draw_sweep(runs: pd.DataFrame, setting: str, figures: Mapping[str, str], path: Path) -> np.ndarray:
@@ -54,10 +54,11 @@ def draw_sweep(runs: pd.DataFrame, setting: str, figures: Mapping[str, str], pat
         axes.set(xlabel=setting, ylabel=label, xticks=means.index)
         axes.grid(alpha=0.3)
     panels[0].legend()
-    return _save(figure, path)
+    return save_figure(figure, path)
 
 
-def _save(figure: Figure, path: Path) -> np.ndarray:
+def save_figure(figure: Figure, path: Path) -> np.ndarray:
+    """Write `figure` as a PNG, and return it as (H, W, 3) uint8 for TensorBoard."""
     canvas = FigureCanvasAgg(figure)
     canvas.print_png(path)
     return np.asarray(canvas.buffer_rgba())[..., :3]
