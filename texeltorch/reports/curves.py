@@ -35,6 +35,7 @@ def log_run(
         for tag, picture in (pictures or {}).items():
             writer.add_image(tag, picture, 0, dataformats="HWC")
         if scores:
+            writer.flush()  # these go in a second file, and a running TensorBoard never returns to the first
             writer.add_hparams(
                 {name: _plain(value) for name, value in (settings or {}).items()},
                 {f"final/{name}": value for name, value in scores.items()},
