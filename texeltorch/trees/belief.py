@@ -19,6 +19,8 @@ from texeltorch.trees.forest import Forest
 NEGLIGIBLE = -60.0
 # Entries of the tensors that `score_models` holds at once: memory against the number of passes.
 ENTRIES_AT_ONCE = 2**24
+# Nodes transposed at once: twice as fast as all together, as long as they fit the cache.
+NODES_IN_CACHE = 4096
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,16 @@ def _upward(
     for level in reversed(forest.levels):
         log_scale[level] = log_belief[level].amax(1)
         message = send(level, log_belief[level] - log_scale[level, None])
-        log_belief[: level.start].index_add_(0, forest.parent[level], message)
+        parent = forest.parent[level].view(-1, *[1] * (message.dim() - 1))
+        log_belief.scatter_add_(0, parent.expand_as(message), message)
     joint = log_belief[roots] + log_root
     return joint.logsumexp(1).index_add_(0, forest.tree, log_scale), joint.softmax(1)
+
+
+def _nodes_last(values: Tensor) -> Tensor:
+    """A copy (..., N) of (N, ...), in which sums over a few states run along long rows."""
+    blocks = [block.T for block in values.flatten(1).split(NODES_IN_CACHE)]
+    return torch.cat(blocks, 1).unflatten(0, values.shape[1:])
 
 
 def posterior(forest: Forest, log_root: Tensor, log_node: Tensor, log_edge: Tensor) -> Posterior:
@@ -64,22 +73,21 @@ def posterior(forest: Forest, log_root: Tensor, log_node: Tensor, log_edge: Tens
     `log_root` is (K,) or (T, K), `log_node` (N, K), and `log_edge` (N, K, K) belongs to the edge above each
     node (the roots' rows are not read).
     """
-    pair = torch.zeros_like(log_edge)  # on the way up: P(x_i | x_parent, observations from i down)
+    pair, node = _nodes_last(log_edge), _nodes_last(log_node)
 
     def send(level: slice, log_belief: Tensor) -> Tensor:
-        joint = log_edge[level] + log_belief[:, None, :]
-        peak = joint.amax(2, keepdim=True)
-        joint = joint.sub_(peak).clamp_(min=NEGLIGIBLE).exp_()
-        total = joint.sum(2, keepdim=True)
-        pair[level] = joint.div_(total)
-        return total.log_().add_(peak)[:, :, 0]
+        joint = pair[:, :, level].add_(log_belief.T)
+        peak = joint.amax(1, keepdim=True)
+        total = joint.sub_(peak).clamp_(min=NEGLIGIBLE).exp_().sum(1, keepdim=True)
+        joint.div_(total)  # left in `pair`: P(x_i | x_parent, the observations from i down)
+        return total.log_().add_(peak)[:, 0].T
 
-    node = log_node.clone()
-    total, node[: forest.tree_count] = _upward(forest, node, log_root, send)
+    log_likelihood, node.T[: forest.tree_count] = _upward(forest, node.T, log_root, send)
+    pair[:, :, : forest.tree_count] = 0
     for level in forest.levels:
-        pair[level] *= node.index_select(0, forest.parent[level])[:, :, None]
-        node[level] = pair[level].sum(1)
-    return Posterior(total, node, pair)
+        above = node.gather(1, forest.parent[level].expand(len(node), -1))
+        node[:, level] = pair[:, :, level].mul_(above[:, None]).sum(0)
+    return Posterior(log_likelihood, node.T, pair.permute(2, 0, 1))
 
 
 def score_models(

@@ -27,13 +27,17 @@ WIDTH = 4
 class _Side:
     """One side's trees, with dummies after the real nodes and then a blank node that fills empty places."""
 
-    children: Tensor  # (B, size, WIDTH) int32
+    children: Tensor  # (WIDTH, B * size) int32: numbers within the tree
     height: Tensor  # (B, size) int16; 0 at leaves
     tallest: int
 
     @property
     def size(self) -> int:
         return self.height.shape[1]
+
+    def below(self, nodes: Tensor) -> Tensor:
+        """(WIDTH, P): the children of some nodes (P,) of the flattened batch."""
+        return self.children.gather(1, nodes.long().expand(WIDTH, -1))
 
 
 @dataclass(frozen=True)
@@ -98,10 +102,10 @@ def _narrow(parent: Tensor, batch: int) -> _Side:
         height = height.scatter_reduce(1, jump, height + 2**doubling, "amax")
         jump = jump.gather(1, jump)
     height[:, blank] = 0
-    children = children.view(trees, -1, WIDTH).int()
-    return _Side(
-        children.expand(batch, -1, -1).contiguous(), height.short().expand(batch, -1), int(height.max())
+    children = (
+        children.int().view(trees, -1, WIDTH).permute(2, 0, 1).expand(-1, batch, -1).flatten(1).contiguous()
     )
+    return _Side(children, height.short().expand(batch, -1), int(height.max()))
 
 
 def _by_level(items: Tensor, level: Tensor) -> list[Tensor]:
@@ -113,11 +117,9 @@ def _by_level(items: Tensor, level: Tensor) -> list[Tensor]:
 def _spread_upward(table: Tensor, side: _Side) -> Tensor:
     """Replace each row of a contiguous table (B, size, m) by the largest of its subtree's rows."""
     rows = table.view(-1, table.shape[2])
-    first = torch.arange(len(table), device=table.device)[:, None, None] * side.size
-    children = (side.children + first).view(-1, WIDTH)
     inner = side.height.flatten().nonzero()[:, 0]
     for nodes in _by_level(inner, side.height.flatten()[inner]):
-        below = rows.index_select(0, children.index_select(0, nodes).T.flatten())
+        below = rows.index_select(0, (side.below(nodes) + (nodes - nodes % side.size)).flatten())
         below = below.view(WIDTH, len(nodes), rows.shape[1]).amax(0)
         rows.index_copy_(0, nodes, below.clamp_(min=rows.index_select(0, nodes)))
     return table
@@ -128,8 +130,8 @@ def _neighbours(tables: _Tables, cells: Tensor) -> tuple[Tensor, Tensor, Tensor]
     size, other_size = tables.first.size, tables.second.size
     row = cells.div(other_size, rounding_mode="trunc")
     pair, v = row.div(size, rounding_mode="trunc"), cells - row * other_size
-    c = tables.first.children.view(-1, WIDTH).index_select(0, row).T.contiguous()
-    d = tables.second.children.view(-1, WIDTH).index_select(0, pair * other_size + v).T.contiguous()
+    c = tables.first.below(row)
+    d = tables.second.below(pair * other_size + v)
     child_rows = (c + pair * size) * other_size
     return (child_rows[:, None] + d).flatten(0, 1), child_rows + v, d + (cells - v)
 
