@@ -23,6 +23,7 @@ DENT_WEIGHT = 1.5  # log-odds of lying under, for each noise unit of dent; a uni
 MOST_OVERRUN = 3.0  # noise units; caps the say of one badly fitted template
 LEAST_EVIDENCE = 1.0  # log-odds to report an order; more reports fewer pairs and fewer wrong ones
 LEAST_BITE = 1.8  # noise units of dent that show overlap; less completes more, and swells touching texels
+PLAIN_PILE = 2.5  # the picture's mean overrun plus the free share of an outline; the same trade-off
 LEAST_FILLED = 0.95  # below it the texel is a ring, whose own inner rim would pass for a dent
 FOLLOW_WIDTHS = (3.0, 0.8)  # vertices over which the template's misfit is smoothed, coarse then fine
 FOLLOW_STIFFNESS = 0.5  # outline points that it takes to pull the template half way
@@ -102,10 +103,14 @@ def _fit_and_order(template: Template, contacts: Contacts, scene: Tensor) -> tup
     under = shared & (evidence > LEAST_EVIDENCE) & (overrun > 0)
 
     # An odd-shaped texel among touching ones also fits the template badly. So a texel counts as hidden only
-    # if it shows a bite, which may be the shallower the more the picture's boundaries show dents at all.
-    usual_dent = dent.abs()[contacts.pair].sum() / shared[contacts.pair].sum().clamp(min=1)
-    bitten = (torch.where(solid, dent, overrun) * under)[contacts.pair].amax(1) > LEAST_BITE - usual_dent
-    return pose.matrix[:, 0], under & bitten[texel - 1]
+    # if it shows a bite, or if the picture is plainly a pile and some free outline anchors the texel's fit.
+    def usual(cue: Tensor) -> Tensor:
+        return (shared * cue.abs())[contacts.pair].sum() / shared[contacts.pair].sum().clamp(min=1)
+
+    bite = (torch.where(solid, dent, overrun) * under)[contacts.pair].amax(1)
+    free = (contacts.across == 0).float().mean(1)
+    credible = (bite + usual(dent) > LEAST_BITE) | (free + usual(overrun) > PLAIN_PILE)
+    return pose.matrix[:, 0], under & credible[texel - 1]
 
 
 def _on_background(scene: Tensor, points: Tensor) -> Tensor:

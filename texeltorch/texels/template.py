@@ -19,13 +19,16 @@ MAP_SIZE = 72  # px, side of the template's maps
 SEARCH_SIZE = 24  # px, side of the patches that registration compares; its time grows as the square
 SEARCH_ANGLES = 72  # turns that registration tries, each also mirrored
 MOST_INSTANCES = 32  # more add time and little sharpness
-FEWEST_INSTANCES = 3  # kept even if bitten; a majority of fewer cannot outvote one bite
-DEEPEST_BITE = 0.01  # radii, mean over the outline, in an instance that counts as whole; more admits dents
-FRAME_BITE = 0.2  # radii of dent that a point on the picture's edge counts for
+FEWEST_INSTANCES = 5  # kept even if doubtful; fewer understate how much instances vary
+# Doubt that an instance is whole is its mean dent, in radii, plus what these signs count for.
+CONTACT_DOUBT = 0.02  # an outline that is all against neighbours
+FRAME_DOUBT = 0.3  # an outline that is all on the picture's edge
+SIZE_DOUBT = 0.1  # each unit of log radius short of the larger instances
+DOUBT_ALLOWED = 0.01  # beyond the best few; more averages more instances, and admits dents
 MARGIN = 1.3  # half-side of the maps over the reach of a typical instance
 APPEARANCE_WEIGHT = 0.03  # worth of the colours' variance against a wrong pixel of shape, in registration
 LEAST_SIZE_SPREAD = 0.15  # log radius; less trusts more that other pictures have this one's sizes
-LEAST_STRETCH_SPREAD = 0.02  # log stretch; lets a fit absorb a slight tilt of the camera
+LEAST_STRETCH_SPREAD = 0.03  # log stretch; lets a fit absorb a slight tilt of the camera
 MAD_TO_DEVIATION = 1.4826
 
 
@@ -75,7 +78,7 @@ def learn_template(rgb: Tensor, labels: Tensor, sure: Tensor, valid: Tensor | No
     if not len(sure):
         raise TexeltorchError("a template needs at least one texel to learn from")
     contacts = find_contacts(scene_of(labels, valid), int(labels.max()))
-    sure = _least_bitten(contacts, sure)
+    sure = _most_whole(contacts, sure)
     centre, moments, radius, reach = _moments(labels, sure)
     extent = MARGIN * (reach / radius).median()
 
@@ -105,12 +108,18 @@ def learn_template(rgb: Tensor, labels: Tensor, sure: Tensor, valid: Tensor | No
     )
 
 
-def _least_bitten(contacts: Contacts, sure: Tensor) -> Tensor:
-    """Those of `sure` that no neighbour dents and the frame does not cut: registration would align bites."""
-    dent = contacts.dent(contacts.radius).clamp(min=0)[contacts.pair]
-    bite = torch.where(contacts.across == UNSEEN, FRAME_BITE, dent).mean(1)[sure - 1]
-    limit = bite.sort().values[:FEWEST_INSTANCES][-1].clamp(min=DEEPEST_BITE)
-    return sure[bite <= limit][:MOST_INSTANCES]
+def _most_whole(contacts: Contacts, sure: Tensor) -> Tensor:
+    """Those of `sure` with least sign of being hidden: registration would align bites, and keep them.
+
+    A straight edge on top leaves no dent, so touching a neighbour and being small are signs too.
+    """
+    dent = contacts.dent(contacts.radius).clamp(min=0)[contacts.pair] + CONTACT_DOUBT * (contacts.across > 0)
+    size = contacts.radius[sure - 1].log()
+    shortfall = (size.quantile(0.7) - size).clamp(0, 0.3)
+    doubt = (
+        torch.where(contacts.across == UNSEEN, FRAME_DOUBT, dent).mean(1)[sure - 1] + SIZE_DOUBT * shortfall
+    )
+    return sure[doubt <= doubt.sort().values[:FEWEST_INSTANCES][-1] + DOUBT_ALLOWED][:MOST_INSTANCES]
 
 
 def _deviation(values: Tensor) -> Tensor:
