@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-import shlex
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -36,6 +36,7 @@ def in_this_process(command, *arguments):
 def run(tmp_path, monkeypatch):
     """`run("train", "K=3")`, in an empty working folder."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)  # for a launcher's processes
     return in_this_process
 
 
@@ -47,10 +48,9 @@ def script():
 
 @pytest.fixture
 def shell(tmp_path):
-    """Run a list of words, or a line that a command has printed, as a new process."""
+    """Run a list of words as a new process."""
 
-    def start(line):
-        words = shlex.split(line) if isinstance(line, str) else line
+    def start(words):
         ended = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=600)
         return Ended(ended.returncode, ended.stdout, ended.stderr)
 

@@ -100,6 +100,15 @@ def test_a_sweep_names_its_runs_and_plots_them(run, photos, tmp_path):
     assert (tmp_path / "sweep/sweep.png").exists()
 
 
+def test_a_preset_of_ones_own(run, photos, tmp_path):
+    (tmp_path / "mine/experiment").mkdir(parents=True)
+    (tmp_path / "mine/experiment/lab.yaml").write_text("# @package _global_\npixel_size: 2\nunit: mm\n")
+    assert (
+        run("evaluate", "--config-dir", "mine", "experiment=lab", f"labels={photos}", "out=run").status == 0
+    )
+    assert set(pd.read_csv(tmp_path / "run/texels.csv")["unit"]) == {"mm"}
+
+
 def test_a_sweep_goes_on_past_a_bad_run(run, photos, tmp_path):
     ended = run("train", f"images={photos}/0.png", "-m", "K=0,2", "refine=false", "out=sweep")
     assert ended.status == 1 and re.fullmatch(r"error: K=0: .*\n", ended.err)

@@ -1,6 +1,8 @@
 """Many pictures: workers, failures, resuming, shards and launchers."""
 
+import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -12,6 +14,7 @@ import pytest
 from PIL import Image
 
 from texeltorch.cli import workers
+from texeltorch.cli.ledger import Ledger
 from texeltorch.devices import pick_device
 from texeltorch.errors import TexeltorchError
 
@@ -82,13 +85,15 @@ def test_training_again_keeps_the_model_until_its_pictures_change(run, own, tmp_
     assert run(*line).status == 0 and model.read_bytes() != content
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_a_stopped_run_leaves_no_worker_and_resumes_by_its_own_line(
-    script, shell, own, photos, trained, tmp_path, stop
+    script, run, own, photos, trained, tmp_path, stop
 ):
-    for copy in range(20):
-        shutil.copy(photos / "0.png", tmp_path / f"photos/copy {copy}.png")
     folder = tmp_path / "photos/run"
+    copies = [tmp_path / f"photos/copy {number:03}.png" for number in range(999)]  # too many to finish
+    for copy in copies:
+        shutil.copy(photos / "0.png", copy)
     process = subprocess.Popen(
         [*script("evaluate"), *own, "workers=2"],
         cwd=tmp_path,
@@ -97,24 +102,25 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_by_its_own_line(
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
     )
-    while "0" not in written_at(folder) and process.poll() is None:
-        time.sleep(0.02)
+    while not Ledger(folder).names() >= {*"0123"} and process.poll() is None:
+        time.sleep(0.1)
     children = psutil.Process(process.pid).children()
-    process.send_signal(stop)
+    process.send_signal(getattr(signal, stop))
     out, err = process.communicate(timeout=60)  # the pipes close when the last worker has ended
-    assert children and process.returncode in (130, -signal.SIGKILL) and "Traceback" not in err
-    before = written_at(folder)
-    assert not (folder / "texels.csv").exists()
-
+    assert children and "Traceback" not in err and not (folder / "texels.csv").exists()
     line = re.search("resume with: (.*)", out)[1]
-    if stop == signal.SIGKILL:
-        assert shell(line).status == 0
-        after = written_at(folder)
-        assert len(after) == 24 and sum(after[name] != when for name, when in before.items()) <= 2
-        expected = (trained / "labels/0.tif").read_bytes()
-        assert all(path.read_bytes() == expected for path in folder.glob("labels/copy*"))
-    else:
-        assert line in err
+    assert (process.returncode, line in err) == ((130, True) if stop == "SIGINT" else (-9, False))
+
+    for copy in copies[:-1]:
+        copy.unlink()
+    before = written_at(folder)
+    assert run("evaluate", *shlex.split(line)[2:]).status == 0
+    after = written_at(folder)
+    assert after.keys() == {"0", "1", "2", "3", copies[-1].stem} and copies[-1].stem not in before
+    for name in "0123":
+        assert after[name] == before[name]
+        assert (folder / f"labels/{name}.tif").read_bytes() == (trained / f"labels/{name}.tif").read_bytes()
+    assert pd.read_csv(folder / "texels.csv")["file"].nunique() == 5
 
 
 def test_workers_start_only_for_long_work(monkeypatch):
@@ -140,11 +146,9 @@ def test_shards_run_by_hand_are_joined_by_the_line_without_shard(run, outline, a
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
-def test_launchers_give_the_results_of_one_process(
-    script, shell, outline, assert_same_results, tmp_path, launcher
-):
+def test_launchers_give_the_results_of_one_process(run, outline, assert_same_results, tmp_path, launcher):
     pytest.importorskip(f"hydra_plugins.hydra_{launcher.partition('_')[0]}_launcher")
-    ended = shell([*script("evaluate"), "-m", *outline, "shards=2", f"hydra/launcher={launcher}", "out=run"])
+    ended = run("evaluate", "-m", *outline, "shards=2", f"hydra/launcher={launcher}", "out=run")
     assert ended.status == 0 and "4 of 4 pictures already done" in ended.out, ended.err
     assert_same_results(tmp_path / "run")
 

@@ -19,8 +19,8 @@ from texeltorch.settings import ExtractSettings, LearnSettings
 from texeltorch.texels.learning import learn
 
 # Log-odds at which the precision-recall curve is sampled: close together near the model's own threshold
-# of 0, and ever wider from -30 to 700.
-THRESHOLDS = np.sinh(np.arange(-41, 73) / 10)
+# of 0, and ever wider from -10 to 700.
+THRESHOLDS = np.sinh(np.arange(-30, 73) / 10)
 
 
 @dataclass(frozen=True)
