@@ -1,7 +1,13 @@
 """Settings of the texel model. Each default stands here once, for Python and the command line."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
+from numbers import Integral, Real
+
+from texeltorch.errors import TexeltorchError
+
+MOST_STATES = 16  # the model has K² Gaussians, and a picture's few dozen texels cannot fill more
 
 
 class Costs(StrEnum):
@@ -20,6 +26,10 @@ class ExtractSettings:
     roi: list[int] | None = None  # [x0, y0, x1, y1]: look only inside this box
     exclude: list[list[int]] | None = None  # boxes to keep out
 
+    def __post_init__(self) -> None:
+        if self.scale is not None:
+            check_positive("scale", self.scale)
+
 
 @dataclass
 class LearnSettings:
@@ -36,3 +46,30 @@ class LearnSettings:
     device: str = "auto"
     roi: list[int] | None = None
     exclude: list[list[int]] | None = None
+
+    def __post_init__(self) -> None:
+        check_whole("K", self.K, 1, MOST_STATES)
+        check_whole("seed", self.seed, 0, 2**32 - 1)
+        check_positive("Lambda", self.Lambda)
+        if self.costs not in list(Costs):
+            raise TexeltorchError(f"costs={self.costs}: choose {' or '.join(Costs)}")
+        self.costs = Costs(self.costs)
+        if self.diameter is not None:
+            check_positive("diameter", self.diameter)
+        if self.examples is not None and not (
+            self.examples and all(hasattr(box, "__len__") and len(box) == 4 for box in self.examples)
+        ):
+            raise TexeltorchError(f"examples={self.examples}: give boxes, as in [[x0,y0,x1,y1]]")
+
+
+def check_whole(name: str, value: object, least: int, most: int | None = None) -> None:
+    """Refuse a setting that is not a whole number in range."""
+    if not isinstance(value, Integral) or int(value) < least or (most is not None and int(value) > most):
+        allowed = f"{least} or more" if most is None else f"from {least} to {most}"
+        raise TexeltorchError(f"{name}={value} must be a whole number, {allowed}")
+
+
+def check_positive(name: str, value: object) -> None:
+    """Refuse a setting that is not a finite number above 0."""
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise TexeltorchError(f"{name}={value} must be a number above 0")
