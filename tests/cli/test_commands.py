@@ -107,6 +107,14 @@ def test_a_preset_of_ones_own(run, photos, tmp_path):
         run("evaluate", "--config-dir", "mine", "experiment=lab", f"labels={photos}", "out=run").status == 0
     )
     assert set(pd.read_csv(tmp_path / "run/texels.csv")["unit"]) == {"mm"}
+    for text, named in [
+        ("unit: mm", "@package"),
+        ("unit: [mm", "line 1"),
+        ("# @package _global_\nKK: 3", "KK"),
+    ]:
+        (tmp_path / "mine/experiment/lab.yaml").write_text(text)
+        ended = run("evaluate", "--config-dir", "mine", "experiment=lab")
+        assert ended.status == 1 and ended.err.count("\n") == 1 and named in ended.err
 
 
 def test_a_sweep_goes_on_past_a_bad_run(run, photos, tmp_path):

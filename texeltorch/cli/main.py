@@ -21,6 +21,7 @@ from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from texeltorch.cli import console, folders, overrides
 from texeltorch.cli.jobs import FAILED, Job, Outcome, run_job
@@ -63,6 +64,8 @@ def main(command: str, arguments: list[str]) -> int:
         console.show_error(str(error))
     except (HydraException, OmegaConfBaseException, OSError) as error:
         console.show_error(_first_line(error))
+    except (YAMLError, UnicodeError) as error:
+        console.show_error(f"a config file is not valid UTF-8 YAML: {' '.join(str(error).split())}")
     except KeyboardInterrupt:
         return INTERRUPTED
     return 1
@@ -120,7 +123,8 @@ def _launch(config_name: str, flags: Namespace) -> int:
         console.show_error(f"stopped; resume with: {job.resume}")
         raise
     finally:
-        folders.remove_if_unused(folder)
+        if "shard" not in final:  # else other commands are at work in the folder
+            folders.remove_if_unused(folder)
 
 
 def _compose(app: Hydra, config_name: str, lines: list[str], typed: list[Override]) -> DictConfig:
@@ -154,8 +158,11 @@ def _compose(app: Hydra, config_name: str, lines: list[str], typed: list[Overrid
 
 def _first_line(error: Any) -> str:
     """Hydra's complaint and its cause, without their pages of context."""
-    lines = [str(e).strip().partition("\n")[0] for e in (error, error.__cause__) if e is not None]
-    return ": ".join(filter(None, lines)).removeprefix("Error merging override ")
+    texts = [str(e).strip().replace(":\n", ": ") for e in (error, error.__cause__) if e is not None]
+    line = ": ".join(text.partition("\n")[0] for text in texts if text)
+    if line.startswith("In 'experiment/") and "Key 'experiment'" in line:
+        return f"{line.partition(':')[0]}: the file must start with # @package _global_, in UTF-8 without BOM"
+    return line.removeprefix("Error merging override ")
 
 
 def _status(outcomes: list[Outcome]) -> int:

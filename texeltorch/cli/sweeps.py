@@ -25,7 +25,8 @@ def conclude(job: Job, outcomes: Sequence[Outcome], swept: Sequence[str], folder
         by_folder.setdefault(outcome.folder, []).append(outcome)
     runs = [_join(job, shards) for shards in by_folder.values()]
     for outcome in runs:
-        folders.remove_if_unused(outcome.folder)
+        if outcome.folder != folder:
+            folders.remove_if_unused(outcome.folder)
     finished = [outcome for outcome in runs if outcome.status != FAILED]
     if not swept or not finished:
         return runs
