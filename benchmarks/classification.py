@@ -201,9 +201,8 @@ def main():
     for name, values in accuracy.items():
         spread = f" ± {np.std(values, ddof=1):.2f}" if len(values) > 1 else ""
         print(f"| {name} | {np.mean(values):.2f}{spread} | {1000 * seconds[name]:.0f} ms |")
-    print(
-        f"\n| Accuracy (%), first split | Unchanged | {' | '.join(CHANGES)} |\n|---|---|{'---|' * len(CHANGES)}"
-    )
+    print(f"\n| Accuracy (%), first split | Unchanged | {' | '.join(CHANGES)} |")
+    print("|---" * (len(CHANGES) + 2) + "|")
     for name, values in changed.items():
         print(f"| {name} | {' | '.join(f'{value:.1f}' for value in [accuracy[name][0], *values])} |")
 

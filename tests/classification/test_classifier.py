@@ -100,7 +100,7 @@ def test_blank_pictures_go_by_their_colour_with_a_warning(rule, monkeypatch):
         (2, ["a", "b"], {}, "is 8x8 pixels"),
         (10_002, ["a", "b"] * 5001, {}, "the most is 10,000"),
         (2, ["a", "b"], {"K": 3}, "K is not a setting"),
-        (2, ["a", "b"], {"primitives": 1}, "primitives=1 must be"),
+        (2, ["a", "b"], {"primitives": 1}, "primitives=1.* must be"),
         (2, ["a", "b"], {"rule": "svm"}, "rule=svm is unknown"),
         (2, ["a", "b"], {"models_per_class": 2}, "needs rule=paper"),
     ],

@@ -75,6 +75,15 @@ def test_a_figure_4_sweep_segments_each_picture_once(run, dataset, tmp_path, mon
     assert len(pd.read_csv(tmp_path / "run" / "sweep.csv")) == 2 and (tmp_path / "run" / "sweep.png").exists()
 
 
+def test_a_sweep_draws_a_line_for_each_rule(run, dataset, tmp_path):
+    sweep = ["primitives=5,10", "rule=paper,discriminative", "splits=1"]
+    assert run("evaluate", "experiment=figure4_primitives", "dataset=set", *sweep, "out=run").status == 0
+    events = EventAccumulator(str(tmp_path / "run")).Reload()
+    for rule in ("paper", "discriminative"):
+        line = events.Scalars(f"sweep/accuracy_against_primitives/rule={rule}")
+        assert [event.step for event in line] == [5, 10]
+
+
 def test_the_curet_preset_takes_the_papers_samples_and_wants_92_of_each(run, tmp_path):
     for sample in range(1, 62):
         write_class(tmp_path / "curet" / f"sample{sample:02}", 1, 2, side=16)

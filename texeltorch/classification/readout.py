@@ -77,9 +77,9 @@ def learn_readout(dictionary: Dictionary, pictures: Sequence[Sequence[Regions]],
     centre = rows.mean(0)
     rows -= centre
     gain = torch.empty_like(centre)
-    for block, factor, weight in zip(rows.split(sizes, 1), gain.split(sizes), BLOCK_WEIGHTS, strict=True):
+    for block, factor, share in zip(rows.split(sizes, 1), gain.split(sizes), BLOCK_WEIGHTS, strict=True):
         variance = torch.linalg.vector_norm(block, dim=1).square().mean().clamp(min=1e-6)
-        factor.copy_((weight / sum(BLOCK_WEIGHTS) / variance).sqrt())
+        factor.copy_((share / sum(BLOCK_WEIGHTS) / variance).sqrt())
     rows *= gain
 
     targets = one_hot(labels).double()

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from numbers import Integral
 
 from texeltorch.errors import TexeltorchError
+from texeltorch.settings import check_whole
 
 # Each belief net holds a table of primitives² numbers: past this, a few hundred nets fill the memory.
 MOST_PRIMITIVES = 500
@@ -31,10 +31,10 @@ class ClassifySettings:
         if self.rule not in list(Rule):
             raise TexeltorchError(f"rule={self.rule} is unknown; choose {' or '.join(Rule)}")
         self.rule = Rule(self.rule)
-        _check_whole("primitives", self.primitives, 2, MOST_PRIMITIVES)
-        _check_whole("seed", self.seed, 0, 2**32 - 1)
+        check_whole("primitives", self.primitives, 2, MOST_PRIMITIVES)
+        check_whole("seed", self.seed, 0, 2**32 - 1)
         if self.models_per_class is not None:
-            _check_whole("models_per_class", self.models_per_class, 1)
+            check_whole("models_per_class", self.models_per_class, 1)
             if self.rule is not Rule.paper:
                 raise TexeltorchError("models_per_class counts belief nets, so it needs rule=paper")
 
@@ -49,14 +49,8 @@ class ProtocolSettings:
     pictures_per_class: int | None = None  # refuse a class of any other size
 
     def __post_init__(self) -> None:
-        _check_whole("splits", self.splits, 1)
+        check_whole("splits", self.splits, 1)
         if self.train_per_class is not None:
-            _check_whole("train_per_class", self.train_per_class, 1)
+            check_whole("train_per_class", self.train_per_class, 1)
         if self.pictures_per_class is not None:
-            _check_whole("pictures_per_class", self.pictures_per_class, 2)
-
-
-def _check_whole(name: str, value: object, least: int, most: int | None = None) -> None:
-    if not isinstance(value, Integral) or int(value) < least or (most is not None and int(value) > most):
-        allowed = f"{least} or more" if most is None else f"from {least} to {most}"
-        raise TexeltorchError(f"{name}={value} must be a whole number, {allowed}")
+            check_whole("pictures_per_class", self.pictures_per_class, 2)

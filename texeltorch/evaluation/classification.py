@@ -1,5 +1,6 @@
 """The protocol of ICPR 2006, section 4: seeded halvings of each class into training and test pictures."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,6 +14,8 @@ from texeltorch.classification.settings import ClassifySettings, ProtocolSetting
 from texeltorch.devices import pick_device
 from texeltorch.errors import TexeltorchError
 from texeltorch.images.find import PictureFile
+
+log = logging.getLogger("texeltorch")
 
 
 class Trial(NamedTuple):
@@ -89,6 +92,10 @@ def trials(
         if len(own) < 2:
             raise TexeltorchError(f"the class {name} has one picture: it needs one to learn and one to test")
     sizes = [len(own) for own in classes.values()]
+    if (protocol.train_per_class or 0) > (most := max(sizes) // 2):
+        log.warning(
+            "train_per_class=%d, but no training half has more than %d", protocol.train_per_class, most
+        )
     labels = np.repeat(np.arange(len(sizes)), sizes)
     sources = tuple(source for own in classes.values() for source in own)
     pictures = _segmented(_Sources(sources), view_count(len(sources)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ def draw_confusion(counts: np.ndarray, classes: Sequence[str | int], title: str,
     share = counts / counts.sum(1, keepdims=True).clip(min=1)
     axes.imshow(np.sqrt(share), cmap="Blues", vmin=0, vmax=1)  # the root keeps a rare mistake visible
     names = [str(name).encode(errors="replace").decode()[:LONGEST_NAME] for name in classes]
-    style = {"parse_math": False, "fontsize": min(10, 700 / len(classes))}
+    style: dict[str, Any] = {"parse_math": False, "fontsize": min(10, 700 / len(classes))}
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", **style)
     axes.set_yticks(range(len(names)), names, **style)
     axes.set(xlabel="Predicted class", ylabel="True class")
@@ -45,6 +46,7 @@ def draw_accuracy(curves: dict[str, pd.DataFrame], setting: str, path: Path) -> 
     for name, curve in curves.items():
         axes.errorbar(curve.index, curve["accuracy"], curve["sd"], marker="o", capsize=3, label=name)
     axes.set(xlabel=AXIS_LABELS.get(setting, setting), ylabel="Accuracy (%), mean ± sd over splits")
+    axes.set_ylim(top=min(axes.get_ylim()[1], 100.5))
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right")
     return save_figure(figure, path)
