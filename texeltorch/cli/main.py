@@ -123,7 +123,7 @@ def _launch(config_name: str, flags: Namespace) -> int:
         console.show_error(f"stopped; resume with: {job.resume}")
         raise
     finally:
-        if "shard" not in final:  # else other commands are at work in the folder
+        if not (config.out and "shard" in final):  # else other commands may be at work in the folder
             folders.remove_if_unused(folder)
 
 
