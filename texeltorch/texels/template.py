@@ -78,7 +78,7 @@ def learn_template(rgb: Tensor, labels: Tensor, sure: Tensor, valid: Tensor | No
     if not len(sure):
         raise TexeltorchError("a template needs at least one texel to learn from")
     contacts = find_contacts(scene_of(labels, valid), int(labels.max()))
-    sure = _most_whole(contacts, sure)
+    sure, weight = _most_whole(contacts, sure)
     centre, moments, radius, reach = _moments(labels, sure)
     extent = MARGIN * (reach / radius).median()
 
@@ -88,17 +88,17 @@ def learn_template(rgb: Tensor, labels: Tensor, sure: Tensor, valid: Tensor | No
     axes = torch.linalg.eigh(moments.cpu()).eigenvectors.to(labels.device)
     frames = axes * radius[:, None, None]
     frames = frames @ _best_turns(cut(frames, 2 * SEARCH_SIZE))
-    frames, stretch = _even_out_stretch(frames, moments)
+    frames, stretch = _even_out_stretch(frames, moments, weight)
     patches = cut(frames, MAP_SIZE)
-    masks, colours = patches[:, 0], patches[:, 1:]
-    outline, distance, filled = _trace(masks.mean(0))
+    masks, mean = patches[:, 0], torch.tensordot(weight, patches, 1)
+    outline, distance, filled = _trace(mean[0])
     unit = (distance < 0).float().mean().mul(4 / math.pi).sqrt()  # the traced shape's radius, in extents
     perimeter = (outline - outline.roll(1, 0)).norm(dim=-1).sum()
     mean_offset = 4 * (masks - (distance < 0).float()).abs().mean((1, 2)) / perimeter
     return Template(
         outline=outline / unit,
         distance=distance / unit,
-        appearance=colours.sum(0) / masks.sum(0).clamp(min=1e-3),
+        appearance=mean[1:] / mean[0].clamp(min=1e-6),
         extent=1 / unit,
         filled=filled,
         radius=radius.median(),
@@ -108,10 +108,11 @@ def learn_template(rgb: Tensor, labels: Tensor, sure: Tensor, valid: Tensor | No
     )
 
 
-def _most_whole(contacts: Contacts, sure: Tensor) -> Tensor:
-    """Those of `sure` with least sign of being hidden: registration would align bites, and keep them.
+def _most_whole(contacts: Contacts, sure: Tensor) -> tuple[Tensor, Tensor]:
+    """Those of `sure` with least sign of being hidden, and their weights in the mean, which sum to 1.
 
-    A straight edge on top leaves no dent, so touching a neighbour and being small are signs too.
+    Registration would align bites, and keep them. A straight edge on top leaves no dent, so touching a
+    neighbour and being small are signs too.
     """
     dent = contacts.dent(contacts.radius).clamp(min=0)[contacts.pair] + CONTACT_DOUBT * (contacts.across > 0)
     size = contacts.radius[sure - 1].log()
@@ -119,7 +120,9 @@ def _most_whole(contacts: Contacts, sure: Tensor) -> Tensor:
     doubt = (
         torch.where(contacts.across == UNSEEN, FRAME_DOUBT, dent).mean(1)[sure - 1] + SIZE_DOUBT * shortfall
     )
-    return sure[doubt <= doubt.sort().values[:FEWEST_INSTANCES][-1] + DOUBT_ALLOWED][:MOST_INSTANCES]
+    least = doubt.sort().values[:FEWEST_INSTANCES]
+    kept = (doubt <= least[-1] + DOUBT_ALLOWED).nonzero()[:MOST_INSTANCES, 0]
+    return sure[kept], (-doubt[kept].clamp(min=least[:2][-1]) / DOUBT_ALLOWED).softmax(0)
 
 
 def _deviation(values: Tensor) -> Tensor:
@@ -175,14 +178,14 @@ def _best_turns(patches: Tensor) -> Tensor:
     return options[choice]
 
 
-def _even_out_stretch(frames: Tensor, moments: Tensor) -> tuple[Tensor, Tensor]:
-    """Frames in which every instance has the median elongation, and the log stretches (K, 2) taken out."""
+def _even_out_stretch(frames: Tensor, moments: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Frames in which every instance has the mean elongation, and the log stretches (K, 2) taken out."""
     inverse = frames.mT / frames.square().sum((1, 2), keepdim=True)
     local = inverse @ moments @ inverse.mT
     skew = torch.stack([local[:, 0, 0] - local[:, 1, 1], 2 * local[:, 0, 1]], -1)
     skew = skew / (local[:, 0, 0] + local[:, 1, 1])[:, None]
     stretch = F.normalize(skew, dim=-1) * skew.norm(dim=-1, keepdim=True).clamp(max=0.999).atanh() / 2
-    typical = stretch.median(0).values
+    typical = weight @ stretch
     change = _stretch_matrix(stretch) @ _stretch_matrix(-typical[None])
     return frames @ change, stretch - typical
 
