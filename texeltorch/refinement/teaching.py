@@ -22,7 +22,7 @@ class Lesson:
     sprites: Tensor  # (H, W) labels 1..n of the surest, least hidden texels
     texels: Tensor  # (H, W) labels of all that are trusted
     ground: Tensor  # (H, W) bool: what seems to be background
-    doubtful: Tensor  # (H, W) bool: what may be a texel in the shade
+    doubtful: bool  # whether that is only the gaps of a pile, which may hold more texels
 
 
 def teach(network: Network, lesson: Lesson, steps: int, last: bool, chance: Chance) -> list[float]:
@@ -34,7 +34,8 @@ def teach(network: Network, lesson: Lesson, steps: int, last: bool, chance: Chan
     pasted = torch.cat([piles, targets_of(labels), torch.ones_like(piles)], 1)
 
     targets = targets_of(lesson.texels[None])[0]
-    known = targets[0].bool() | (lesson.ground & ~lesson.doubtful)
+    inside = targets[0].bool()
+    known = inside | (lesson.ground & ~shrink(~inside, int(T('gap',3))) if lesson.doubtful else lesson.ground)
     weights = torch.stack([known, known | targets[1].bool(), known])
     seen = random_patches(torch.cat([lesson.rgb, targets, weights]), int(count * (T("real2",0.5) if last else T("real1",0.25))), chance)
     DEBUG[:]=[piles[:12]]

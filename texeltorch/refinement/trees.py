@@ -14,7 +14,7 @@ from texeltorch.segmentation.regions import Regions, describe_regions
 from texeltorch.tune import T
 
 INSIDE, DEPTH = ADDED_FILL, ADDED_FILL + 1  # columns of Regions.fill
-WALL, RIDGE = ADDED_SEAM, ADDED_SEAM + 1  # columns of Regions.outline and Regions.inner
+WALL, SADDLE = ADDED_SEAM, ADDED_SEAM + 1  # columns of Regions.outline and Regions.join
 
 
 def refined_regions(network: Network, rgb: Tensor, valid: Tensor, cues: Cues) -> Regions:
@@ -29,10 +29,10 @@ def refined_regions(network: Network, rgb: Tensor, valid: Tensor, cues: Cues) ->
     trees = []
     for number, basin in enumerate(partitions):
         fill = [*range(ADDED_FILL), INSIDE + 2 * number, DEPTH + 2 * number]
-        seam = [*range(ADDED_SEAM), WALL + 2 * number, RIDGE + 2 * number]
+        seam = [*range(ADDED_SEAM), WALL + 2 * number, SADDLE + 2 * number]
         own = replace(mosaic, fill=mosaic.fill[:, fill], seam=mosaic.seam[:, seam])
         group = own.value_per_cell(basin.cpu().numpy())
-        between = np.where(group[own.ends].all(0), own.seam[:, WALL], 1e3)
+        between = np.where(group[own.ends].all(0), own.seam[:, WALL] + T('sad',1.0) * own.seam[:, SADDLE], 1e3)
         trees.append((own, nested_tree(own, group, between)))
     return describe_regions(trees, rgb.device)
 
@@ -40,8 +40,7 @@ def refined_regions(network: Network, rgb: Tensor, valid: Tensor, cues: Cues) ->
 def _read(inside: Tensor, outline: Tensor, depth: Tensor, valid: Tensor) -> tuple[Tensor, tuple[Tensor, ...], tuple[Tensor, ...]]:
     """The basins (0 = background), the fill planes and the seam planes."""
     foreground = (inside > 0.5) & valid
-    relief = blur((outline - depth)[None], 0.7)[0]
+    relief = blur((T('ro',1.0) * outline - depth)[None], 0.7)[0]
     basin = (basins(torch.where(foreground, relief, 2)) + 1) * foreground
-    wall = torch.maximum(outline, 1 - inside).maximum(T("wd0",0.6) - T("wd1",2.0) * depth)
-    divide = F.pad(basin.diff(dim=0) != 0, (0, 0, 0, 1)) | F.pad(basin.diff(dim=1) != 0, (0, 1))
-    return basin, (inside, depth), (wall, wall * divide)
+    wall = torch.maximum(outline, 1 - inside)
+    return basin, (inside, depth), (wall, 1 - depth)

@@ -13,7 +13,7 @@ SMOOTHING = 0.8  # px; more ignores noise and fine grain, less keeps thin gaps b
 STRONG_SHARE = 0.02  # share of the pixels that count as a picture's strong edges
 SPARSE_SHARE = 0.001  # the same for texels that cover a hundredth of the picture
 # Coarse structure over fine. White noise gives 0.2 to 0.3, and the faintest textures above 1.
-NOISE_RATIO = 0.5
+NOISE_RATIO = 1.0
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,15 @@ def measure_cues(rgb: Tensor, units: tuple[float, float] | None = None) -> Cues:
     return Cues(lab, edge / units[0], valley / units[1], units)
 
 
-def is_featureless(rgb: Tensor) -> bool:
-    """Whether a picture is blank, or has no more coarse structure than its noise accounts for."""
+def is_featureless(rgb: Tensor, valid: Tensor) -> bool:
+    """Whether the `valid` pixels are flat, or have no more coarse structure than their noise accounts for."""
     fine = blur(rgb, 2 * SMOOTHING)
-    noise = quantile((rgb - fine).square().sum(0).sqrt(), 0.5)
-    structure = quantile((fine - blur(fine, 3 * SMOOTHING)).square().sum(0).sqrt(), 1 - SPARSE_SHARE)
-    return bool(structure < 2 * NOISE_RATIO * noise + 1e-2)
+    inner = valid if valid.all() else blur((~valid)[None].float(), 4 * SMOOTHING)[0] < 1e-3
+    inner = F.pad(inner[4:-4, 4:-4], (4, 4, 4, 4))
+    if not inner.any():
+        return True
+    noise, structure = (band.square().sum(0).sqrt()[inner] for band in (rgb - fine, fine - blur(fine, 3 * SMOOTHING)))
+    return bool(quantile(structure, 1 - SPARSE_SHARE) < NOISE_RATIO * quantile(noise, 0.5) + 0.01)
 
 
 def blur(planes: Tensor, sigma: float) -> Tensor:

@@ -28,7 +28,7 @@ EDGE, LOG_EDGE, VALLEY, ADDED_SEAM = 0, 1, 2, 3
 def segment(cues: Cues, partitions: Sequence[Tensor] = (), generic: bool = True) -> Regions:
     """The regions of the `generic` trees, and of one tree for each (H, W) label image in `partitions`."""
     mosaic = mosaic_of(cues, partitions)
-    trees = [nested_tree(mosaic, mosaic.value_per_cell(labels.cpu().numpy())) for labels in partitions]
+    trees = [nested_tree(mosaic, mosaic.value_per_cell(labels.cpu().numpy()), mosaic.seam[:, EDGE]) for labels in partitions]
     trees += _generic_trees(mosaic) if generic else []
     return describe_regions([(mosaic, tree) for tree in trees], cues.lab.device)
 
@@ -46,11 +46,23 @@ def mosaic_of(
     return build_mosaic(cells.cpu().numpy(), fill_planes.cpu().numpy(), seam_planes.cpu().numpy())
 
 
-def nested_tree(mosaic: Mosaic, group: NDArray, between: NDArray | float = 0.0) -> hg.Tree:
-    """Average linkage: by edge strength within each group of cells, then by `between` across the groups."""
-    edge = mosaic.seam[:, EDGE]
-    weights = np.where(np.diff(group[mosaic.ends], axis=0)[0] == 0, edge / (1 + edge) / 100, 1 + between)
-    return hg.binary_partition_tree_average_linkage(mosaic.graph, weights, mosaic.length.astype(float))[0]
+def nested_tree(mosaic: Mosaic, group: NDArray, between: NDArray) -> hg.Tree:
+    """A watershed of the edges within each group of cells, and above it the groups' average linkage by
+    the seams' `between`. Every group is a node."""
+    sides = np.sort(np.unique(group, return_inverse=True)[1][mosaic.ends], axis=0)
+    across, groups = sides[0] != sides[1], int(sides.max()) + 1
+    edge = np.where(across, 1e6, mosaic.seam[:, EDGE])
+    lower, dynamics = hg.watershed_hierarchy_by_dynamics(mosaic.graph, edge, canonize_tree=False)
+    weights = dynamics[lower.lowest_common_ancestor(*mosaic.ends)] + edge / 100 - 1e7
+    if across.any():
+        pairs, pair = np.unique(sides[0, across] * groups + sides[1, across], return_inverse=True)
+        length = np.bincount(pair, mosaic.length[across])
+        graph = hg.UndirectedGraph(groups)
+        graph.add_edges(*np.divmod(pairs, groups))
+        strength = np.bincount(pair, (between * mosaic.length)[across]) / length
+        upper, height = hg.binary_partition_tree_average_linkage(graph, strength, length)
+        weights[across] = height[upper.lowest_common_ancestor(*sides[:, across])]
+    return hg.bpt_canonical(mosaic.graph, weights, return_altitudes=False, compute_mst=False)
 
 
 def _generic_trees(mosaic: Mosaic) -> list[hg.Tree]:
@@ -62,7 +74,7 @@ def _generic_trees(mosaic: Mosaic) -> list[hg.Tree]:
     return [
         hg.watershed_hierarchy_by_volume(graph, edge + valley, area, canonize_tree=False)[0],
         hg.watershed_hierarchy_by_volume(graph, valley + edge / 10, area, canonize_tree=False)[0],
-        nested_tree(mosaic, np.zeros(len(area))),
+        hg.binary_partition_tree_average_linkage(graph, edge.copy(), mosaic.length.astype(float))[0],
         hg.binary_partition_tree_ward_linkage(graph, unshaded, area)[0],
         *(_neck_tree(mosaic, colour - centre) for centre in kmeans(pixels, DOMINANT_COLOURS, 0)[0].numpy()),
     ]

@@ -6,6 +6,7 @@ complex numbers, column + i row.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -33,6 +34,17 @@ class Outlines:
     support: Tensor  # (N,) along the whole curve, less what runs beside it
     weakest: Tensor  # (N,) along its worst seventh
 
+    @staticmethod
+    def concatenate(batches: Sequence["Outlines"]) -> "Outlines":
+        """All of them in one batch."""
+        return Outlines(*map(torch.cat, zip(*(vars(batch).values() for batch in batches), strict=True)))
+
+    @property
+    def area(self) -> Tensor:
+        """(N,) px."""
+        centred = self.points - self.points[:, :1]
+        return (centred.conj() * centred.roll(1, 1)).imag.sum(1).abs().clamp(min=2) / 2
+
     def paint(self, index: Tensor, shape: tuple[int, int]) -> Tensor:
         """(H, W) labels 1, 2, ... of the given outlines' insides; the earlier keeps what two share."""
         labels = np.zeros(shape, np.int64)
@@ -57,6 +69,9 @@ class Ellipses:
         forward, backward = spectrum[:, 1], spectrum[:, -1]
         major, minor = forward.abs() + backward.abs(), (forward.abs() - backward.abs()).abs().clamp(min=0.5)
         return Ellipses(spectrum[:, 0], major, minor, (forward * backward).angle() / 2)
+
+    def __getitem__(self, index: Tensor) -> "Ellipses":
+        return Ellipses(self.centre[index], self.major[index], self.minor[index], self.angle[index])
 
     @property
     def area(self) -> Tensor:
@@ -91,19 +106,19 @@ class EdgePyramid:
         """The level on which outlines of these radii are searched for."""
         return (2 * (2 * radius / sum(RADII)).log2()).round().clamp(0, self.depth - 1).long()
 
-    def search(self, levels: list[int]) -> Outlines:
+    def search(self, levels: Sequence[int]) -> Outlines:
         """The best supported outlines that lie inside the picture, on each of the levels."""
         found = []
         for level in levels:
             allowance = max(1.0, math.prod(self.shape) / 80_000 / 2 ** max(0, level - 1))
             curves = self._rescaled(_best_ellipses(self._field(level), int(SEARCHED * allowance)), level, -1)
             curves = self._bend(self._bend(curves, level, 2), level - 1, 2)
-            fitted = self._judge(self._bend(curves, level - FINER, 4), level - FINER)
+            fitted = self.judge(self._bend(curves, level - FINER, 4), level - FINER)
             inside = _to_grid(fitted.points, self.shape).abs().amax((1, 2)) < 1 + 3 / max(self.shape)
             merit = torch.where(inside, fitted.support + fitted.weakest / 2, -math.inf)
             best = merit.argsort(descending=True)[: min(int(KEPT * allowance), int(inside.sum()))]
-            found.append((fitted.points[best], fitted.support[best], fitted.weakest[best]))
-        return Outlines(*map(torch.cat, zip(*found, strict=True)))
+            found.append(Outlines(fitted.points[best], fitted.support[best], fitted.weakest[best]))
+        return Outlines.concatenate(found)
 
     def fit(self, ellipses: Ellipses) -> Outlines:
         """The outlines that the given ellipses bend into."""
@@ -112,7 +127,7 @@ class EdgePyramid:
         levels = (self.level_of((ellipses.area / math.pi).sqrt()) - FINER).clamp(min=0)
         for level in levels.unique().tolist():
             at = levels == level
-            fitted = self._judge(self._bend(points[at], level, 3), level)
+            fitted = self.judge(self._bend(points[at], level, 3), level)
             points[at], support[at], weakest[at] = fitted.points, fitted.support, fitted.weakest
         return Outlines(points, support, weakest)
 
@@ -147,7 +162,12 @@ class EdgePyramid:
             points = torch.fft.ifft(torch.fft.fft(points + 1.3 * step * normal) * low_pass)
         return self._rescaled(points, level, -1)
 
-    def _judge(self, points: Tensor, level: int) -> Outlines:
+    def directions(self, points: Tensor, level: int) -> Tensor:
+        """The complex edge direction at some points of the picture."""
+        return torch.complex(*sample(self._field(level), self._rescaled(points, level, 1)))
+
+    def judge(self, points: Tensor, level: int) -> Outlines:
+        """The support that closed curves (N, POINTS) have as they are."""
         on_level = self._rescaled(points, level, 1)
         normal, share = _normals(on_level)
         offsets = torch.linspace(-2.5, 2.5, 3, device=points.device)

@@ -36,7 +36,7 @@ class Regions:
     cut: Tensor  # (N,) share of the outline that is the picture's border
     fill: Tensor  # (N, F) means of the mosaic's fill planes
     outline: Tensor  # (N, G) means of its seam planes along the outline
-    inner: Tensor  # (N, G) their sums along the seams inside
+    join: Tensor  # (N, G) their means along the seam at which the region's children meet
 
     @property
     def convexity(self) -> Tensor:
@@ -61,15 +61,18 @@ class Regions:
         labels = torch.zeros_like(self.cell_area).scatter_reduce(0, cells, owner + 1, "amin", include_self=False)
         return labels[self.cell]
 
-    def counterparts(self, labels: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """For each of the labels 1..count of an (H, W) image, the region most like it, and their IoU."""
-        pairs = (self.cell * (count + 1) + labels).flatten()
-        table = pairs.bincount(minlength=len(self.cell_area) * (count + 1)).view(-1, count + 1)[:, 1:].int()
-        size = table.sum(0)
-        nodes = torch.nonzero(self.area >= (size.min() / 2).minimum(self.area.max()))[:, 0]
-        before = F.pad(table[self.leaves].cumsum(0, dtype=torch.int32), (0, 0, 1, 0))
-        both = before[self.run[nodes, 1]] - before[self.run[nodes, 0]]
-        best = (both / (self.area[nodes, None] + size - both)).max(0)
+    def counterparts(self, labels: Tensor, count: int, tree: int | None = None) -> tuple[Tensor, Tensor]:
+        """For each of the labels 1..count of an (H, W) image, the most like region (of one tree), and their IoU."""
+        cells = len(self.cell_area)
+        pairs = (labels * cells + self.cell).flatten()
+        table = pairs.bincount(minlength=(count + 1) * cells).view(-1, cells)[1:].float()
+        size = table.sum(1, keepdim=True)
+        first, last = (0, len(self.leaves)) if tree is None else (tree * cells, (tree + 1) * cells)
+        large = self.area >= (size.min() / 2).minimum(self.area.max())
+        nodes = torch.nonzero(large & (self.run[:, 0] >= first) & (self.run[:, 1] <= last))[:, 0]
+        before = F.pad(table.index_select(1, self.leaves[first:last]).cumsum(1), (1, 0))
+        start, stop = (before.index_select(1, end - first) for end in self.run[nodes].unbind(1))
+        best = ((stop - start) / (self.area[nodes] + size - stop + start)).max(1)
         return nodes[best.indices], best.values
 
     def sample_offsets(self, index: Tensor, count: int) -> Tensor:
@@ -96,14 +99,13 @@ def describe_regions(trees: Sequence[tuple[Mosaic, hg.Tree]], device: torch.devi
     for number, (_, start, parent, *_) in enumerate(columns):
         start += number * cells
         parent += offsets[number]
-    leaves, start, parent, descendants, total, reach = map(np.concatenate, zip(*columns, strict=True))
+    leaves, start, parent, descendants, total, join, reach = map(np.concatenate, zip(*columns, strict=True))
 
     def tensor(array: NDArray) -> Tensor:
         return torch.from_numpy(array.astype(np.float32) if array.dtype.kind == "f" else array).to(device)
 
     area, frame = total[:, 1], total[:, 2]
-    moments, fill, touched, inner = np.split(total[:, 3:], np.cumsum([5, mosaic.fill.shape[1], 1 + mosaic.seam.shape[1]]), 1)
-    seams = touched - 2 * inner
+    moments, fill, seams = np.split(total[:, 3:], [5, 5 + mosaic.fill.shape[1]], 1)
     row, column, row2, column2, both = (moments / area[:, None]).T
     centroid = tensor(np.stack([row, column], 1))
     support = tensor(reach) - centroid @ tensor(NORMALS).T
@@ -123,21 +125,22 @@ def describe_regions(trees: Sequence[tuple[Mosaic, hg.Tree]], device: torch.devi
         cut=tensor(frame / (seams[:, 0] + frame)),
         fill=tensor(fill / area[:, None]),
         outline=tensor(seams[:, 1:] / seams[:, :1].clip(1)),
-        inner=tensor(inner[:, 1:]),
+        join=tensor(join[:, 1:] / join[:, :1].clip(1)),
     )
 
 
 def _accumulate(mosaic: Mosaic, tree: hg.Tree) -> tuple[NDArray, ...]:
-    """One tree's leaf order and, for its regions in preorder: start, parent, descendants, sums, reach."""
+    """One tree's leaf order and, for its regions in preorder: start, parent, descendants, sums, join, reach."""
     cells, parents = len(mosaic.area), tree.parents()
     along_seams = np.column_stack([mosaic.length, mosaic.seam * mosaic.length[:, None]])
     around = sum(_add_rows(side, along_seams, cells) for side in mosaic.ends)
     geometry = [np.ones(cells), mosaic.area, mosaic.frame, mosaic.moments]
-    sums = np.column_stack([*geometry, mosaic.fill, around, np.zeros_like(around)])  # the last: seams inside
+    sums = np.column_stack([*geometry, mosaic.fill, around])
     own = np.zeros((len(parents), sums.shape[1]))
     own[:cells] = sums
     joins = tree.lowest_common_ancestor(*mosaic.ends)  # where each seam leaves the outline for the inside
-    own[:, -along_seams.shape[1] :] = _add_rows(joins, along_seams, len(parents))
+    join = _add_rows(joins, along_seams, len(parents))
+    own[:, -join.shape[1] :] -= 2 * join
     total = hg.accumulate_and_add_sequential(tree, own, sums, hg.Accumulators.sum)
     reach = hg.accumulate_sequential(tree, mosaic.reach, hg.Accumulators.max)
 
@@ -156,7 +159,7 @@ def _accumulate(mosaic: Mosaic, tree: hg.Tree) -> tuple[NDArray, ...]:
     position = np.zeros_like(size)
     position[kept] = np.arange(len(kept))
     descendants = np.searchsorted(start[kept], start[kept] + size[kept]) - np.arange(len(kept)) - 1
-    return leaves, start[kept], position[parents[kept]], descendants, total[kept], reach[kept]
+    return leaves, start[kept], position[parents[kept]], descendants, total[kept], join[kept], reach[kept]
 
 
 def _add_rows(index: NDArray, rows: NDArray, count: int) -> NDArray:

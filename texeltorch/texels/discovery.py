@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from texeltorch.segmentation.cues import Cues
 from texeltorch.segmentation.hierarchies import segment
 from texeltorch.segmentation.properties import subtrees
+from texeltorch.texels.growth import appearance, grow
 from texeltorch.texels.proposals import SPOKES, Proposals
 from texeltorch.texels.similarity import pair_similarity
 from texeltorch.tune import T
@@ -36,8 +36,17 @@ class Mode:
         return 2 * math.sqrt(float(self.area[:12].median()) / math.pi)
 
 
+def with_wholes(proposals: Proposals) -> Proposals:
+    """The proposals, and the wholes that their clusters grow into."""
+    planes = appearance(proposals.cues)
+    clusters = _clusters(proposals, None, None)
+    parts = [mode.members[mode.belief > 0.2 * mode.belief[2]][:24] for mode in clusters if mode.saving > T("gs",0.05) * clusters[0].saving]
+    wholes = [grow(planes, proposals.pyramid, proposals.ellipses[members]) for members in parts]
+    return proposals.extended([whole for whole in wholes if whole is not None])
+
+
 def find_modes(
-    cues: Cues, proposals: Proposals, diameter: float | None = None, examples: Tensor | None = None
+    proposals: Proposals, diameter: float | None = None, examples: Tensor | None = None
 ) -> tuple[list[Mode], Tensor]:
     """The modes, best first, and the similarities S of the pairs that were matched.
 
@@ -46,7 +55,7 @@ def find_modes(
     modes = _clusters(proposals, diameter, examples)
     if not modes:
         return [], proposals.area[:0]
-    modes, similarities = _weigh_by_parts(cues, proposals, modes)
+    modes, similarities = _weigh_by_parts(proposals, modes)
     if diameter is None and examples is None:
         modes = [replace(mode, saving=mode.saving + _held(proposals, mode, modes)) for mode in modes]
     return sorted(modes, key=lambda mode: -mode.saving), similarities
@@ -54,7 +63,7 @@ def find_modes(
 
 def _saving(belief: Tensor, area: Tensor) -> Tensor:
     """The two greatest terms are left out: one or two of a kind do not repeat."""
-    terms = belief * area * (area / 1000) ** T("gam",0.2)
+    terms = belief * belief / (belief + T("b0",0.02)) * area * (area / 1000) ** T("gam",0.2)
     return terms.sum(-1) - terms.topk(min(2, terms.shape[-1])).values.sum(-1)
 
 
@@ -91,7 +100,7 @@ def _clusters(proposals: Proposals, diameter: float | None, examples: Tensor | N
     area = proposals.area
     if len(area) < 3:
         return []
-    weight = (T("pow",1.0)*(proposals.wholeness - 6)).exp()
+    weight = (proposals.wholeness - 6).exp()
     if diameter is not None:
         weight = weight * (-((area / (math.pi * diameter**2 / 4)).log() / 0.5).square() / 2).exp()
     exemplars = (weight * area.sqrt()).topk(min(EXEMPLARS, len(area))).indices if examples is None else examples
@@ -115,7 +124,7 @@ def kin_of(proposals: Proposals, mode: Mode) -> tuple[Tensor, Tensor]:
     near, alike = _likeness(proposals, core, T("ksa",2.0), T("ksc",0.3))
     likeness = (near * alike).scatter(1, core[:, None], 0).topk(min(3, len(core) - 1), 0).values.mean(0)
     belief = (proposals.wholeness - 6).exp() * likeness
-    belief = belief / belief[core].median()
+    belief = belief / (belief[core].median() * T("babs",0.04)).sqrt()
     merit = belief * proposals.area ** T("karea",0.25)
     merit[core[:4]] *= 10
     merits, members = (row[0] for row in _disjoint(proposals, merit[None], KIN))
@@ -124,12 +133,12 @@ def kin_of(proposals: Proposals, mode: Mode) -> tuple[Tensor, Tensor]:
     return members[order], belief
 
 
-def _weigh_by_parts(cues: Cues, proposals: Proposals, modes: list[Mode]) -> tuple[list[Mode], Tensor]:
+def _weigh_by_parts(proposals: Proposals, modes: list[Mode]) -> tuple[list[Mode], Tensor]:
     """Match the members' subtrees (Eq. 1), and trust those whose parts agree with their fellows'."""
     partitions = [proposals.paint(mode.members) for mode in modes]
-    regions = segment(cues, partitions, generic=False)
+    regions = segment(proposals.cues, partitions, generic=False)
     counts = [len(mode.members) for mode in modes]
-    roots = torch.cat([regions.counterparts(*pair)[0] for pair in zip(partitions, counts, strict=True)])
+    roots = torch.cat([regions.counterparts(partitions[tree], count, tree)[0] for tree, count in enumerate(counts)])
     trees = subtrees(regions, roots)
     parts = trees.properties[trees.parts]
     if len(parts) < 2:
@@ -141,7 +150,7 @@ def _weigh_by_parts(cues: Cues, proposals: Proposals, modes: list[Mode]) -> tupl
     agreement = similarity.new_zeros(len(roots)).scatter_reduce(0, first, similarity, "mean", include_self=False)
     weighed = []
     for mode, own in zip(modes, agreement.split(counts), strict=True):
-        belief, order = (mode.belief * ((own + 10) / 30) ** T("sim",0.3)).sort(descending=True, stable=True)
+        belief, order = (mode.belief * ((own + 10) / 30) ** T("sim",0.5)).sort(descending=True, stable=True)
         area = mode.area[order]
         weighed.append(Mode(mode.members[order], belief, area, float(_saving(belief, area))))
     return weighed, similarity
@@ -157,6 +166,6 @@ def _held(proposals: Proposals, whole: Mode, modes: list[Mode]) -> float:
         if part.diameter < 0.75 * whole.diameter:
             inside = (proposals.shares[whole.members][:, part.members] > 0.8).float()
             filled = inside @ part.area / whole.area
-            room = ((T("f0",0.7) - filled) / T("f1",0.25)).clamp(0, 1) * (whole.belief / whole.belief[2]).clamp(max=1) ** 0.5
-            gains.append(T("held",1.0)*float(_saving(part.belief * (room @ inside).clamp(max=1), part.area)))
+            room = ((T("f0",0.7) - filled) / T("f1",0.25)).clamp(0, 1) * (whole.belief / T('hb',0.03)).clamp(max=1)
+            gains.append(T("held",1.5)*math.log(whole.diameter / part.diameter)*float(_saving(part.belief * (room @ inside).clamp(max=1), part.area)))
     return max(gains)

@@ -12,7 +12,7 @@ from texeltorch.devices import pick_device
 from texeltorch.errors import NothingRepeatsError
 from texeltorch.images.picture import Picture
 from texeltorch.images.read import as_pictures
-from texeltorch.refinement.ground import guess_ground
+from texeltorch.refinement.ground import guess_ground, shrink
 from texeltorch.refinement.network import Network
 from texeltorch.refinement.piles import Chance
 from texeltorch.refinement.teaching import Lesson, teach
@@ -22,8 +22,9 @@ from texeltorch.settings import LearnSettings
 from texeltorch.texels.enlarging import resize_labels
 from texeltorch.texels.extraction import Extraction, diameter_of, extract, keep_labels, segment_view
 from texeltorch.texels.levels import Seeds, find_seeds
+from texeltorch.texels.magnification import Fit
 from texeltorch.texels.model import TexelModel
-from texeltorch.texels.scenes import View, montage, scaled_shape, view_of, window_of
+from texeltorch.texels.scenes import View, is_blank, montage, scaled_shape, view_of, window_of
 from texeltorch.texels.scoring import Scorer, learn_scorer
 from texeltorch.texels.template import learn_template
 from texeltorch.tune import T
@@ -58,7 +59,7 @@ def learn(images: Any, **options: Any) -> TexelModel:
 
     network = None
     if settings.refine:
-        likely = (labels > 0) & (labels <= (seeds.belief > T("bex",0.15)).sum())
+        likely = (labels > 0) & (labels <= (seeds.belief > T("bex",0.12)).sum())
         network, curves["refine/loss"], first = _refine(view, first, likely, settings)
     log.info("Uniting the instances")
     regions = segment_view(view, network, diameter * zoom)
@@ -69,6 +70,7 @@ def learn(images: Any, **options: Any) -> TexelModel:
         zoom=zoom,
         diameter=diameter_of(regions.area[found.nodes]) / zoom,
         longest=4 * float(regions.axes.major[found.nodes].max()),
+        fit=Fit.of(found),
         grey=all(picture.is_grey for picture in pictures),
         scorer=scorer,
         weights=None if network is None else dict(network.state_dict()),
@@ -85,10 +87,12 @@ def _sample(images: Any, settings: LearnSettings) -> list[Picture]:
     chosen = []
     for index in dict.fromkeys(spread):
         picture = pictures[index].masked(settings.roi, settings.exclude)
-        if not picture.is_blank if False else True:
+        if not is_blank(picture, 1.0) or not is_blank(picture, math.sqrt(100_000 / math.prod(picture.shape))):
             chosen.append(picture)
         if len(chosen) == SAMPLED_PICTURES:
             break
+    if not chosen:
+        raise NothingRepeatsError(f"nothing repeats in {pictures[0].name}: it is blank, or only noise")
     return chosen
 
 
@@ -121,11 +125,16 @@ def _refine(view: View, labels: Tensor, likely: Tensor, settings: LearnSettings)
     with torch.random.fork_rng([]):
         torch.manual_seed(settings.seed)
         network = Network().to(view.rgb.device, memory_format=torch.channels_last)
-    ground, doubtful = guess_ground(view.rgb, labels > 0, likely | ~view.valid)
+    ground = guess_ground(measure_cues(view.rgb).lab, likely) & view.valid
+    DEBUG['open'] = float((shrink(~likely, 10) & shrink(ground, 2)).float().mean())
+    doubtful = DEBUG['open'] < T('open',0.1)
     lesson = Lesson(view.rgb, labels * (labels <= T("n1",32)), labels, ground, doubtful)
     log.info("Teaching the network: round 1")
     DEBUG["l1"] = lesson
-    losses = teach(network, lesson, int(T("st1",120)), False, chance)
+    losses = teach(network, lesson, int(T("st1",120)), not T("st2",220), chance)
+    if not T("st2",220):
+        DEBUG["l2"] = lesson
+        return network, losses, labels
 
     log.info("Teaching the network: round 2")
     _, found, _ = _unite(segment_view(view, network, 0), view, labels, settings)
@@ -133,10 +142,11 @@ def _refine(view: View, labels: Tensor, likely: Tensor, settings: LearnSettings)
     order = _surest(found)
     least = labels.flatten().bincount()[1:].float().quantile(0.25)
     order = order[(found.regions.area[found.nodes[order]] < T('least2',0.7) * least).int().argsort(stable=True)]
-    sprites = keep_labels(found.labels, order[: max(4, min(int(T("n2",48)), int(len(order) * T("n2s",0.4))))])
+    sized = int((found.regions.area[found.nodes] >= T('least2',0.7) * least).sum())
+    sprites = keep_labels(found.labels, order[: max(4, min(int(T("n2",48)), int(sized * T("n2s",0.5))))])
     trusted = keep_labels(found.labels, torch.nonzero(found.scores > T("trust",2.0))[:, 0])
     ground = (network.predict(view.rgb)[0] < 0.2) & ~likely & view.valid
     lesson = Lesson(view.rgb, sprites, trusted, ground if ground.float().mean() > 0.01 else lesson.ground, doubtful)
     DEBUG["l2"] = lesson
     losses += teach(network, lesson, int(T("st2",220)), True, chance)
-    return network, losses, keep_labels(found.labels, order[:48])
+    return network, losses, keep_labels(found.labels, order[: min(48, max(4, sized))])

@@ -13,7 +13,7 @@ from texeltorch.images.picture import Picture, Window
 from texeltorch.segmentation.cues import is_featureless, measure_cues, resize
 from texeltorch.segmentation.outlines import circle
 from texeltorch.settings import LearnSettings
-from texeltorch.texels.discovery import Mode, find_modes, kin_of
+from texeltorch.texels.discovery import Mode, find_modes, kin_of, with_wholes
 from texeltorch.texels.enlarging import resize_labels
 from texeltorch.texels.proposals import Proposals, propose
 from texeltorch.texels.scenes import View, area_of, extent, montage, window_of
@@ -91,15 +91,15 @@ def _search(
         x0, y0, x1, y1 = boxes[0].tolist()
         windows[0] = window_of(pictures[0], SEARCH_PIXELS / zoom**2, ((y0 + y1) / 2, (x0 + x1) / 2))
     view = montage(pictures, windows, zoom, device)
-    if is_featureless(view.rgb):
+    if is_featureless(view.rgb, view.valid):
         return None
     cues = measure_cues(view.rgb)
-    proposals = propose(cues, view.valid)
+    proposals = with_wholes(propose(cues, view.valid))
     examples = None
     if boxes is not None:
         corner = boxes.new_tensor([windows[0][1].start, windows[0][0].start] * 2)
         examples = _in_boxes(proposals, (boxes - corner) * zoom)
-    modes, similarities = find_modes(cues, proposals, diameter and diameter * zoom, examples)
+    modes, similarities = find_modes(proposals, diameter and diameter * zoom, examples)
     return Search(windows, zoom, view, proposals, modes, similarities)
 
 

@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from texeltorch.images.picture import Picture, Window
-from texeltorch.segmentation.cues import blur
+from texeltorch.segmentation.cues import blur, is_featureless
 
+BLANK_PIXELS = 250_000  # that tell whether a picture is blank
 SMALLEST_SIDE = 16  # px; a thinner view is stretched to this
 
 
@@ -87,3 +88,11 @@ def window_of(picture: Picture, pixels: float, around: tuple[float, float] | Non
         for centre, length, span in zip(around, size, whole, strict=True)
     )
     return slice(top, top + size[0]), slice(left, left + size[1])
+
+
+def is_blank(picture: Picture, zoom: float) -> bool:
+    """Whether the busiest part of a picture is flat or mere noise at `zoom`."""
+    zoom = min(zoom, 1.0)  # enlarged noise would pass for structure
+    window = window_of(picture, BLANK_PIXELS / zoom**2)
+    view = view_of(picture, window, scaled_shape(window, zoom), torch.device("cpu"))
+    return is_featureless(view.rgb, view.valid)
