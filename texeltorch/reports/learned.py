@@ -14,7 +14,7 @@ from texeltorch.files import replacing
 from texeltorch.reports.plots import INK
 
 if TYPE_CHECKING:
-    from texeltorch.texels.levels import Level
+    from texeltorch.texels.discovery.levels import Level
     from texeltorch.texels.model import TexelModel
     from texeltorch.texels.template import Template
     from texeltorch.texels.union import TreeUnion

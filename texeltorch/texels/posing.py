@@ -9,7 +9,7 @@ from torch import Tensor
 from texeltorch.texels.template import Template, sample
 
 PIXEL_NOISE = 0.5  # px, deviation of a found outline from the true one
-INDEPENDENT_POINTS = 12.0  # what a whole outline counts for against the priors; its errors are correlated
+INDEPENDENT_POINTS = 6.0  # what a whole outline counts for against the priors; its errors are correlated
 TAIL = 4.0  # degrees of freedom of the Student laws of offsets and priors; fewer forgive more
 LONGEST_STEP = 0.3  # radii, radians or log stretch; within it a step is near enough linear
 DAMPING = 10.0  # nats per squared unit of step; more is steadier and takes more steps
