@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from torch import Tensor
 
-CAPACITY = 8  # results kept, of up to some 40 MB each
+CAPACITY = 10  # results kept, of up to some 40 MB each
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -30,6 +30,14 @@ class Network(nn.Module):
         self.up_fine = _layer(fine, fine)
         self.head = nn.Conv2d(fine, 4 * PLANES, 3, padding=1)
 
+    @staticmethod
+    def of(weights: dict[str, Tensor]) -> "Network":
+        """A network with a copy of these weights, on their device."""
+        with torch.device("meta"):
+            network = Network()
+        network.load_state_dict({name: weight.clone() for name, weight in weights.items()}, assign=True)
+        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
     def forward(self, rgb: Tensor) -> Tensor:
         """(B, 3, H, W) in [0, 1], H and W multiples of STRIDE, to (B, PLANES, H, W)."""
         fine = self.down_fine((4 * rgb - 2).contiguous(memory_format=torch.channels_last))

@@ -1,15 +1,25 @@
 """Training pictures with exact labels, pasted together from a few cut-out texels."""
 
 import math
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from texeltorch.segmentation.cues import blur
-from texeltorch.tune import T
 
 PATCH = 96  # px, the side of a training patch
+# More of any of these carries better to other pictures, and fits this one less closely. Most are standard
+# deviations of a log.
+ZOOM = 0.2  # between piles
+MOST_SPREAD = 0.4  # of widths within a pile; the network reads a picture at two zooms for the rest
+STRETCH = 0.08
+GAIN, TINT = 0.12, 0.03  # of a texel's brightness, and of each of its channels
+COVER = (0.25, 1.5)  # the texels' area over the pile's
+SHAKE = 0.27  # lattice steps
+HALO = 0.4  # share of the piles whose texels bring their own surroundings, such as a bubble's dark wall
+SHADOW = 0.7  # the darkest
 
 
 class Chance:
@@ -19,7 +29,9 @@ class Chance:
         self.generator, self.device = torch.Generator().manual_seed(seed), device
 
     def uniform(self, *shape: int, low: float = 0.0, high: float = 1.0) -> Tensor:
-        return (low + (high - low) * torch.rand(shape, generator=self.generator, device="cpu")).to(self.device)
+        return (low + (high - low) * torch.rand(shape, generator=self.generator, device="cpu")).to(
+            self.device
+        )
 
     def normal(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.generator, device="cpu").to(self.device)
@@ -52,79 +64,92 @@ def paste_piles(
 ) -> tuple[Tensor, Tensor]:
     """(count, 3, PATCH, PATCH) piles of the labelled texels on patches of `ground`, and their labels."""
     sprites, radius = cut_out(rgb, labels)
-    area = labels.flatten().bincount()[1:].float()
-    # Sizes are drawn afresh about a typical one, for the network reads each picture at several zooms.
-    width, weight = area.sqrt(), area ** T("aw",0.5)
-    typical = (weight @ width.log() / weight.sum()).exp()
-    spread = math.hypot(min(T("spm",0.4), T("sp",1.0) * float(width.log().std())), 0.1)
-    zoom = (chance.normal(count) * T("zoom",0.17)).exp()
-    cover = chance.uniform(count, low=T("c0",0.25), high=T("c1",1.5))
-    spacing = (typical * zoom / cover.sqrt()).clamp(min=6)
-    side = (PATCH / spacing).ceil().long() + 1
-    pile = torch.repeat_interleave(side**2)
-    slot = torch.arange(len(pile), device=rgb.device) - ((side**2).cumsum(0) - side**2)[pile]
-    lattice = torch.stack([slot // side[pile], slot % side[pile]], 1) - (side[pile, None] - 1) / 2
-    lattice = lattice + chance.normal(len(pile), 2) * T("shake",0.27) + chance.uniform(count, 2, low=-0.5, high=0.5)[pile]
-    order = chance.uniform(len(pile)).argsort()  # from here on, a later texel lies over an earlier one
-    pile, centre = pile[order], (lattice * spacing[pile, None] + PATCH / 2)[order]
-    total = len(pile)
-    wanted = typical * zoom[pile] * ((chance.normal(total).clamp(max=1.8) - spread * T("sh",1.0)) * spread).exp()
-    misfit = (wanted[:, None] / width).log()  # shrinking a sprite does less harm than blowing it up
-    which = (chance.normal(total, len(width)) - (misfit.clamp(min=0) * 3 - misfit.clamp(max=0) * T("mis",1.0))).argmax(1)
-    size = wanted / width[which]
-    turn = chance.uniform(total, high=math.tau)
-    stretch = (chance.normal(total) * T("stretch",0.08)).exp()
-    mirror = chance.normal(total).sign()
-    to_sprite = torch.stack(
-        [torch.stack([turn.cos(), turn.sin()], 1) * stretch[:, None],
-         torch.stack([-turn.sin(), turn.cos()], 1) * (mirror / stretch)[:, None]], 1,
-    ) / size[:, None, None]
+    layout = _lay_out(labels.flatten().bincount()[1:].sqrt(), count, chance)
+    texel, target, values = _warp(sprites, radius, layout)
 
-    # One row for every pixel of every texel's bounding box.
-    reach = (radius[which] * size * 1.1)[:, None]
-    low, high = (centre - reach).clamp(0, PATCH).long(), (centre + reach + 1).clamp(0, PATCH).long()
-    extent = high - low
-    pixels = extent.prod(1)
-    texel = torch.repeat_interleave(pixels)
-    step = torch.arange(len(texel), device=rgb.device) - (pixels.cumsum(0) - pixels)[texel]
-    width = extent[texel, 1]
-    point = low[texel] + torch.stack([step // width, step % width], 1)
-    source = (to_sprite[texel] * (point - centre[texel])[:, None]).sum(2)
-    half = sprites.shape[-1] // 2
-    source = source.clamp(-half, half) + half
-    source[:, 0] += which[texel] * sprites.shape[-1]
-    atlas = sprites.transpose(0, 1).flatten(1, 2)[None]
-    grid = (source / (source.new_tensor(atlas.shape[2:]) - 1) * 2 - 1).flip(1)
-    seen = F.grid_sample(atlas[:, 4:], grid[None, None], align_corners=True).flatten().gt(0.05).nonzero()[:, 0]
-    texel, point = texel[seen], point[seen]
-    values = F.grid_sample(atlas, grid[None, None, seen], align_corners=True)[0, :, 0]
-    target = (pile[texel] * PATCH + point[:, 0]) * PATCH + point[:, 1]
-    variety = (chance.normal(count) * T("var",0.7)).exp()[pile]
-    tint = (variety * (chance.normal(total) * T("gain",0.12) + chance.normal(3, total) * T("tint",0.03))).exp()
-    buried = torch.linspace(1, 0, total, device=rgb.device)
-    tint = tint * (1 - buried * (chance.normal(count) * T('dark',0.4)).clamp(0, 0.8)[pile])
-    colour = values[:3] * tint[:, texel]
-    with_halo = (chance.uniform(count) < T("halo",0.4))[pile][texel]
-    alpha = torch.where(with_halo, values[4], ((values[3] - 0.5) * 2.5 + 0.5).clamp(0, 1))
+    total = len(layout.pile)
+    variety = (0.7 * chance.normal(count)).exp()[layout.pile]
+    tint = (variety * (GAIN * chance.normal(total) + TINT * chance.normal(3, total))).exp()
+    dusk = (0.4 * chance.normal(count)).clamp(0, 0.8)[layout.pile]  # in half the piles, the low ones are dark
+    colour = values[:3] * (tint * (1 - dusk * torch.linspace(1, 0, total, device=rgb.device)))[:, texel]
+    with_halo = (chance.uniform(count) < HALO)[layout.pile][texel]
+    alpha = torch.where(with_halo, values[4], (2.5 * values[3] - 0.75).clamp(0, 1))
 
     def topmost(chosen: Tensor) -> Tensor:
-        rows = torch.arange(len(target), device=rgb.device)
-        empty = target.new_full((count * PATCH * PATCH,), -1)
-        return empty.scatter_reduce(0, target, torch.where(chosen, rows, -1), "amax")
+        rows = torch.where(chosen, torch.arange(len(target), device=rgb.device), -1)
+        return target.new_full((count * PATCH * PATCH,), -1).scatter_reduce(0, target, rows, "amax")
 
-    shape = (count, PATCH, PATCH)
-    solid, owner, rim = topmost(alpha > 0.95), topmost(values[3] > 0.5), topmost(alpha > 0.05)
-    depth = torch.where(owner < 0, 0, texel[owner] + 1).view(shape)
     # Some backgrounds are drawn towards the texels' colour, so that colour alone does not tell them apart.
     backdrop = random_patches(ground, count, chance)
     towards = rgb[:, labels > 0].mean(1)[:, None, None] - backdrop.mean((2, 3), keepdim=True)
-    backdrop = backdrop + towards * (chance.normal(count, 1, 1, 1) * T("bgs",0.4)).clamp(-0.2, 0.9)
-    canvas = backdrop.transpose(0, 1).flatten(1)
-    canvas = torch.where(solid < 0, canvas, colour[:, solid])
+    backdrop = backdrop + towards * (0.4 * chance.normal(count, 1, 1, 1)).clamp(-0.2, 0.9)
+    solid, owner, rim = topmost(alpha > 0.95), topmost(values[3] > 0.5), topmost(alpha > 0.05)
+    canvas = torch.where(solid < 0, backdrop.transpose(0, 1).flatten(1), colour[:, solid])
     canvas = canvas.lerp(colour[:, rim], torch.where(rim > solid, alpha[rim], 0))
-    piles = canvas.view(3, *shape).transpose(0, 1)
-    darkness = chance.uniform(count, 1, 1, low=T("s0",-0.1), high=T("s1",0.7)).clamp(min=0)
-    return piles * (1 - darkness * _shadows(depth, chance))[:, None], depth
+    order = torch.where(owner < 0, 0, texel[owner] + 1).view(count, PATCH, PATCH)
+    light = 1 - chance.uniform(count, 1, 1, low=-0.1, high=SHADOW).clamp(min=0) * _shadows(order, chance)
+    return (canvas.view(3, *order.shape) * light).transpose(0, 1), order
+
+
+class _Layout(NamedTuple):
+    """T texels to paste; a later one lies over an earlier one."""
+
+    pile: Tensor  # (T,)
+    sprite: Tensor  # (T,)
+    centre: Tensor  # (T, 2)
+    size: Tensor  # (T,) over the sprite's own
+    to_sprite: Tensor  # (T, 2, 2)
+
+
+def _lay_out(width: Tensor, count: int, chance: Chance) -> _Layout:
+    """Each pile has its own magnification and cover. Texels sit on a shaken lattice, so few are buried."""
+    typical = (width @ width.log() / width.sum()).exp()
+    spread = math.hypot(min(MOST_SPREAD, float(width.log().std(correction=0))), 0.1)
+    zoom = (ZOOM * chance.normal(count)).exp()
+    spacing = (typical * zoom / chance.uniform(count, low=COVER[0], high=COVER[1]).sqrt()).clamp(min=6)
+    side = (PATCH / spacing).ceil().long() + 1
+    pile, lattice = _cells(torch.stack([side, side], 1))
+    lattice = lattice - (side[pile, None] - 1) / 2 + chance.uniform(count, 2, low=-0.5, high=0.5)[pile]
+    centre = (lattice + SHAKE * chance.normal(len(pile), 2)) * spacing[pile, None] + PATCH / 2
+    order = chance.uniform(len(pile)).argsort()
+    pile, centre, total = pile[order], centre[order], len(pile)
+
+    wanted = typical * zoom[pile] * ((chance.normal(total).clamp(max=1.8) - spread) * spread).exp()
+    misfit = (wanted[:, None] / width).log()  # shrinking a sprite does less harm than blowing it up
+    sprite = (chance.normal(total, len(width)) - torch.maximum(3 * misfit, -misfit)).argmax(1)
+    size, turn = wanted / width[sprite], chance.uniform(total, high=math.tau)
+    stretch = (STRETCH * chance.normal(total)).exp()
+    rotation = torch.stack([turn.cos(), turn.sin(), -turn.sin(), turn.cos()], 1).view(total, 2, 2)
+    scaling = torch.stack([stretch, chance.normal(total).sign() / stretch], 1) / size[:, None]
+    return _Layout(pile, sprite, centre, size, scaling[..., None] * rotation)
+
+
+def _cells(extent: Tensor) -> tuple[Tensor, Tensor]:
+    """Every cell of some grids of (N, 2) rows and columns: its grid (M,), and its place (M, 2) there."""
+    cells = extent.prod(1)
+    grid = torch.repeat_interleave(cells)
+    step = torch.arange(len(grid), device=extent.device) - (cells.cumsum(0) - cells)[grid]
+    width = extent[grid, 1]
+    return grid, torch.stack([step // width, step % width], 1)
+
+
+def _warp(sprites: Tensor, radius: Tensor, layout: _Layout) -> tuple[Tensor, Tensor, Tensor]:
+    """A row for each pixel of each texel, in order: its texel, its pixel of the piles, its (5,) values."""
+    reach = 1.1 * (radius[layout.sprite] * layout.size)[:, None]
+    low, high = ((layout.centre + side).clamp(0, PATCH).long() for side in (-reach, reach + 1))
+    texel, point = _cells(high - low)
+    point += low[texel]
+    half = sprites.shape[-1] // 2
+    source = (layout.to_sprite[texel] * (point - layout.centre[texel])[:, None]).sum(2).clamp(
+        -half, half
+    ) + half
+    source[:, 0] += layout.sprite[texel] * sprites.shape[-1]
+    atlas = sprites.transpose(0, 1).flatten(1, 2)[None]
+    grid = (source / (source.new_tensor(atlas.shape[2:]) - 1) * 2 - 1).flip(1)[None, None]
+    seen = F.grid_sample(atlas[:, 4:], grid, align_corners=True).flatten().gt(0.05).nonzero()[:, 0]
+    texel, (row, column) = texel[seen], point[seen].unbind(1)
+    values = F.grid_sample(atlas, grid[:, :, seen], align_corners=True)[0, :, 0]
+    return texel, (layout.pile[texel] * PATCH + row) * PATCH + column, values
 
 
 def _shadows(depth: Tensor, chance: Chance) -> Tensor:
@@ -145,7 +170,9 @@ def random_patches(planes: Tensor, count: int, chance: Chance) -> Tensor:
     steps = torch.arange(PATCH, device=planes.device)
     window = []
     for size in planes.shape[1:]:
-        start = (chance.index(max(size - PATCH, 0) + PATCH // 2, count, 1) - PATCH // 4).clamp(0, max(size - PATCH, 0))
+        start = (chance.index(max(size - PATCH, 0) + PATCH // 2, count, 1) - PATCH // 4).clamp(
+            0, max(size - PATCH, 0)
+        )
         position = (start + steps) % (2 * size)
         window.append(torch.minimum(position, 2 * size - 1 - position))
     return planes[:, window[0][:, :, None], window[1][:, None]].transpose(0, 1)

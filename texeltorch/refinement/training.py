@@ -1,5 +1,6 @@
 """Training the network for a few seconds."""
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy import ndimage
@@ -7,69 +8,79 @@ from torch import Tensor
 
 from texeltorch.refinement.network import Network
 from texeltorch.refinement.piles import Chance
-from texeltorch.tune import T
+from texeltorch.segmentation.cues import blur
+
+BATCH = 4  # patches per step; for the same time, more steps of fewer patches teach more
+RATE = 0.04  # the length of an orthogonalised step
+MOMENTUM = 0.85
+DECAY = 0.03  # of the weights, per unit of rate
+PLANE_WEIGHTS = (1.0, 2.0, 2.0)  # in the loss: inside, outline, depth
+VARIETY = 1.3  # of light and colour; more carries better to other cameras and fits this one less closely
 
 
 def targets_of(labels: Tensor) -> Tensor:
     """(B, 3, H, W) inside, outline and depth planes of (B, H, W) labels; 0 is the background."""
-    level = labels.float()[:, None]
-    cross = torch.zeros_like(labels, dtype=torch.bool)
+    outline = torch.zeros_like(labels, dtype=torch.bool)
     for axis in (1, 2):
         change = labels.diff(dim=axis) != 0
-        cross.narrow(axis, 0, change.shape[axis]).logical_or_(change)
-        cross.narrow(axis, 1, change.shape[axis]).logical_or_(change)
-    distance = torch.stack([torch.from_numpy(ndimage.distance_transform_edt(~c)) if c.any() else torch.ones(c.shape) for c in cross.cpu().numpy()])
-    distance = (distance.float().to(labels.device) + 0.5) * (labels > 0)
-    deepest = distance.new_ones(int(labels.max()) + 1).scatter_reduce(0, labels.flatten(), distance.flatten(), "amax")
-    return torch.stack([(labels > 0).float(), cross.float(), distance / deepest[labels]], 1)
+        for start in (0, 1):
+            outline.narrow(axis, start, change.shape[axis]).logical_or_(change)
+    distances = np.stack([ndimage.distance_transform_edt(~plane) for plane in outline.cpu().numpy()])
+    distance = (torch.from_numpy(distances).float().to(labels.device) + 0.5) * (labels > 0)
+    deepest = distance.new_ones(int(labels.max()) + 1)
+    deepest.scatter_reduce_(0, labels.flatten(), distance.flatten(), "amax")
+    return torch.stack([(labels > 0).float(), outline.float(), distance / deepest[labels]], 1)
 
 
-def vary(rgb: Tensor, chance: Chance) -> Tensor:
-    """The patches under another light and camera."""
-    count = len(rgb)
-    k = T("aug",1.0)
-    grey = rgb.mean(1, keepdim=True)
-    saturation = chance.normal(count, 1, 1, 1).mul(0.25*k).exp() * (chance.uniform(count, 1, 1, 1) > T("grey",0.08))
-    rgb = grey.lerp(rgb, saturation)
-    soft = F.avg_pool2d(F.pad(rgb, (1, 1, 1, 1), mode="replicate"), 3, 1)
-    rgb = rgb.lerp(soft, chance.uniform(count, 1, 1, 1, low=-0.8, high=0.8))
-    gain = (chance.normal(count, 1, 1, 1) * 0.2*k + chance.normal(count, 3, 1, 1) * 0.05*k).exp()
-    rgb = (rgb - 0.4) * gain + 0.4 + chance.normal(count, 1, 1, 1) * 0.08*k
-    return rgb + chance.normal(1, 1, *rgb.shape[2:]) * chance.uniform(count, 1, 1, 1, high=0.025)
+def train(network: Network, patches: Tensor, steps: int, last: bool, chance: Chance) -> list[float]:
+    """Fit (N, 9, P, P) patches of colour, targets and the targets' weights, and return each step's loss.
 
-
-def orthogonal(update: Tensor) -> Tensor:
-    """The nearest orthogonal matrix, roughly, by Newton-Schulz steps."""
-    x = update / (update.norm() + 1e-12)
-    for _ in range(4):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x
-
-
-def train(network: Network, patches: Tensor, steps: int, end: float, chance: Chance) -> list[float]:
-    """Fit (N, 9, P, P) patches: colour, then targets, then the targets' weights."""
-    network.train()
-    parameters = list(network.parameters())
-    momenta = [torch.zeros_like(p) for p in parameters]
-    losses = []
-    B=int(T("batch",4))
+    The convolutions take orthogonalised momentum steps, which converge in a few hundred. Only in the `last`
+    round does the rate fall all the way to zero.
+    """
+    device, parameters = patches.device, list(network.train().parameters())
+    momenta, losses = [torch.zeros_like(parameter) for parameter in parameters], []
+    emphasis = patches.new_tensor(PLANE_WEIGHTS)[:, None, None]
+    chosen, cameras = chance.index(len(patches), steps, BATCH), chance.normal(steps, 9, BATCH, 1, 1, 1)
+    noise = chance.normal(16, *patches.shape[2:])
+    halved = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     for step in range(steps):
-        batch = patches[chance.index(len(patches), B)]
-        batch = batch.flip([axis for axis in (2, 3) if step >> axis - 2 & 1])
-        batch = batch.mT if step & 4 else batch
-        with torch.autocast(batch.device.type, enabled=bool(T("bf",1)) and batch.device.type == "cpu"):
-            planes = network(vary(batch[:, :3], chance))
-        loss = F.binary_cross_entropy_with_logits(planes.float(), batch[:, 3:6], batch[:, 6:] * batch.new_tensor([1,T("wo",2),T("wd",2)])[:,None,None])
-        gradients = torch.autograd.grad(loss, parameters)
-        rate = T("lr",0.03) * min(1, (step + 1) / 5) * min(1, end + (1 - step / steps) * 1.5)
-        with torch.no_grad():
-            for parameter, gradient, momentum in zip(parameters, gradients, momenta, strict=True):
-                momentum.lerp_(gradient, 1 - T("mom",0.85))
-                update = gradient.lerp(momentum, T("mom",0.85))
-                if parameter.ndim == 4:
-                    parameter.mul_(1-rate*T("decay",0.03)).sub_(orthogonal(update.flatten(1)).view(parameter.shape), alpha=rate)
-                else:
-                    parameter.sub_(update / (update.norm() + 1e-12), alpha=rate * 0.5 * len(update) ** 0.5)
+        batch = patches[chosen[step]].flip([[], [2], [3], [2, 3]][step % 4])
+        batch = batch.mT if step % 8 > 3 else batch
+        rgb = _retaken(batch[:, :3], cameras[step], noise[step % len(noise)])
+        with torch.autocast("cpu", enabled=halved):
+            planes = network(rgb)
+        loss = F.binary_cross_entropy_with_logits(planes.float(), batch[:, 3:6], batch[:, 6:] * emphasis)
+        rate = RATE * min(1, (step + 1) / 5) * min(1, 0.2 * (not last) + 1.5 * (1 - step / steps))
+        _descend(parameters, torch.autograd.grad(loss, parameters), momenta, rate)
         losses.append(loss.detach())
     return torch.stack(losses).tolist()
+
+
+def _retaken(rgb: Tensor, camera: Tensor, noise: Tensor) -> Tensor:
+    """The patches under another light, focus and exposure, a few in grey. `camera` holds normal draws."""
+    saturation, colourless, focus, gain, lift, grain = camera[:6]
+    rgb = rgb.mean(1, keepdim=True).lerp(rgb, (0.25 * VARIETY * saturation).exp() * (colourless > -1.4))
+    rgb = rgb.lerp(blur(rgb.flatten(0, 1), 0.8).view(rgb.shape), (0.5 * focus).clamp(-0.8, 1))
+    balance = torch.cat(list(camera[6:]), 1)
+    rgb = (rgb - 0.4) * (VARIETY * (0.2 * gain + 0.05 * balance)).exp() + (0.4 + 0.08 * VARIETY * lift)
+    return rgb.addcmul_(noise, 0.015 * grain)
+
+
+@torch.no_grad()
+def _descend(
+    parameters: list[torch.nn.Parameter], gradients: tuple[Tensor, ...], momenta: list[Tensor], rate: float
+) -> None:
+    for parameter, gradient, momentum in zip(parameters, gradients, momenta, strict=True):
+        update = gradient.lerp(momentum.lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
+        update /= update.norm() + 1e-12
+        if parameter.ndim == 1:
+            parameter.sub_(update, alpha=rate * len(update) ** 0.5 / 2)
+            continue
+        matrix = update.flatten(1)
+        for _ in range(4):  # Newton-Schulz steps bring every singular value near 1
+            gram = matrix @ matrix.T
+            matrix = torch.addmm(
+                matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
+            )
+        parameter.mul_(1 - rate * DECAY).sub_(matrix.view(parameter.shape), alpha=rate)

@@ -4,43 +4,54 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from texeltorch.refinement.network import Network
 from texeltorch.segmentation.cues import Cues, basins, blur, resize
 from texeltorch.segmentation.hierarchies import ADDED_FILL, ADDED_SEAM, mosaic_of, nested_tree
 from texeltorch.segmentation.regions import Regions, describe_regions
-from texeltorch.tune import T
 
-INSIDE, DEPTH = ADDED_FILL, ADDED_FILL + 1  # columns of Regions.fill
+ZOOMS = (
+    1.0,
+    0.55,
+)  # of the working scale, at which the network reads a picture: the second is for large texels
+OUTLINE_WEIGHT = 2.0  # against depth; more follows edges more closely and makes more basins
+
+# A wall is an outline or the background; a saddle is how shallow a texel is there.
+INSIDE = ADDED_FILL  # column of Regions.fill
 WALL, SADDLE = ADDED_SEAM, ADDED_SEAM + 1  # columns of Regions.outline and Regions.join
 
 
 def refined_regions(network: Network, rgb: Tensor, valid: Tensor, cues: Cues) -> Regions:
-    """A tree for each of ZOOMS: low down it follows the colours, higher up the basins of the network's planes."""
+    """A tree for each of ZOOMS: low down it follows the colours, higher up the network's basins."""
     height, width = valid.shape
     readings = []
-    for zoom in (1.0, T("z2",0.55)):
+    for zoom in ZOOMS:
         planes = network.predict(resize(rgb, (round(height * zoom), round(width * zoom))))
-        readings.append(_read(*resize(planes, (height, width)), valid))
+        readings.append(_read(resize(planes, (height, width)), valid))
     partitions, fills, seams = zip(*readings, strict=True)
-    mosaic = mosaic_of(cues, partitions, sum(fills, ()), sum(seams, ()))
+    mosaic = mosaic_of(cues, partitions, fills, sum(seams, ()))
     trees = []
     for number, basin in enumerate(partitions):
-        fill = [*range(ADDED_FILL), INSIDE + 2 * number, DEPTH + 2 * number]
+        fill = [*range(ADDED_FILL), INSIDE + number]
         seam = [*range(ADDED_SEAM), WALL + 2 * number, SADDLE + 2 * number]
         own = replace(mosaic, fill=mosaic.fill[:, fill], seam=mosaic.seam[:, seam])
         group = own.value_per_cell(basin.cpu().numpy())
-        between = np.where(group[own.ends].all(0), own.seam[:, WALL] + T('sad',1.0) * own.seam[:, SADDLE], 1e3)
+        between = np.where(group[own.ends].all(0), own.seam[:, WALL] + own.seam[:, SADDLE], 1e3)
         trees.append((own, nested_tree(own, group, between)))
     return describe_regions(trees, rgb.device)
 
 
-def _read(inside: Tensor, outline: Tensor, depth: Tensor, valid: Tensor) -> tuple[Tensor, tuple[Tensor, ...], tuple[Tensor, ...]]:
-    """The basins (0 = background), the fill planes and the seam planes."""
+def is_refined(regions: Regions) -> bool:
+    """Whether the regions are a network's, and so have its properties too."""
+    return regions.fill.shape[1] > INSIDE
+
+
+def _read(planes: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, tuple[Tensor, ...]]:
+    """The basins (0 = background), the fill plane and the seam planes."""
+    inside, outline, depth = planes
     foreground = (inside > 0.5) & valid
-    relief = blur((T('ro',1.0) * outline - depth)[None], 0.7)[0]
+    relief = blur((OUTLINE_WEIGHT * outline - depth)[None], 0.7)[0]
     basin = (basins(torch.where(foreground, relief, 2)) + 1) * foreground
     wall = torch.maximum(outline, 1 - inside)
-    return basin, (inside, depth), (wall, 1 - depth)
+    return basin, inside, (wall, 1 - depth)

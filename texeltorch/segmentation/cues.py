@@ -12,8 +12,9 @@ from torch import Tensor
 SMOOTHING = 0.8  # px; more ignores noise and fine grain, less keeps thin gaps between texels
 STRONG_SHARE = 0.02  # share of the pixels that count as a picture's strong edges
 SPARSE_SHARE = 0.001  # the same for texels that cover a hundredth of the picture
-# Coarse structure over fine. White noise gives 0.2 to 0.3, and the faintest textures above 1.
-NOISE_RATIO = 1.0
+NOISE_RATIO = 1.0  # rare coarse structure over typical fine structure: white noise gives about a half
+
+Units = tuple[float, float]  # a picture's strong edge and its strong valley
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,10 @@ class Cues:
     lab: Tensor  # (3, H, W) Lab / 100
     edge: Tensor  # (H, W) length of the colour gradient
     valley: Tensor  # (H, W) how much darker a pixel is than its surroundings
-    units: tuple[float, float]  # the strong edge and the strong valley
+    units: Units
 
 
-def measure_cues(rgb: Tensor, units: tuple[float, float] | None = None) -> Cues:
+def measure_cues(rgb: Tensor, units: Units | None = None) -> Cues:
     """The cues of (3, H, W) sRGB in [0, 1]. The tiles of one picture share their `units`."""
     lab = rgb_to_lab(rgb) / 100
     smooth = blur(lab, SMOOTHING)
@@ -44,7 +45,9 @@ def is_featureless(rgb: Tensor, valid: Tensor) -> bool:
     inner = F.pad(inner[4:-4, 4:-4], (4, 4, 4, 4))
     if not inner.any():
         return True
-    noise, structure = (band.square().sum(0).sqrt()[inner] for band in (rgb - fine, fine - blur(fine, 3 * SMOOTHING)))
+    noise, structure = (
+        band.square().sum(0).sqrt()[inner] for band in (rgb - fine, fine - blur(fine, 3 * SMOOTHING))
+    )
     return bool(quantile(structure, 1 - SPARSE_SHARE) < NOISE_RATIO * quantile(noise, 0.5) + 0.01)
 
 

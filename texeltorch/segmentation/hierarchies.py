@@ -28,7 +28,10 @@ EDGE, LOG_EDGE, VALLEY, ADDED_SEAM = 0, 1, 2, 3
 def segment(cues: Cues, partitions: Sequence[Tensor] = (), generic: bool = True) -> Regions:
     """The regions of the `generic` trees, and of one tree for each (H, W) label image in `partitions`."""
     mosaic = mosaic_of(cues, partitions)
-    trees = [nested_tree(mosaic, mosaic.value_per_cell(labels.cpu().numpy()), mosaic.seam[:, EDGE]) for labels in partitions]
+    trees = [
+        nested_tree(mosaic, mosaic.value_per_cell(labels.cpu().numpy()), mosaic.seam[:, EDGE])
+        for labels in partitions
+    ]
     trees += _generic_trees(mosaic) if generic else []
     return describe_regions([(mosaic, tree) for tree in trees], cues.lab.device)
 
@@ -37,7 +40,9 @@ def mosaic_of(
     cues: Cues, partitions: Sequence[Tensor], fill: Sequence[Tensor] = (), seam: Sequence[Tensor] = ()
 ) -> Mosaic:
     """The watershed of the edges, cut along the borders of each partition."""
-    rows, columns = ((torch.arange(n, device=cues.edge.device) % FLAT_CELL - FLAT_CELL // 2) ** 2 for n in cues.edge.shape)
+    rows, columns = (
+        (torch.arange(n, device=cues.edge.device) % FLAT_CELL - FLAT_CELL // 2) ** 2 for n in cues.edge.shape
+    )
     cells = basins(cues.edge.clamp(min=FLAT) + 1e-4 * (rows[:, None] + columns))
     for labels in partitions:
         cells = (cells * (labels.max() + 1) + labels).unique(return_inverse=True)[1]

@@ -1,8 +1,8 @@
 """Smooth closed outlines that a picture's edges support, whatever lies inside them.
 
-Region merging loses a texel whose inner edges are stronger than its outline: a two-coloured capsule, a striped
-fish. Here ellipses are searched for at every place, size and turn, then bent on to the edges. Points are
-complex numbers, column + i row.
+Region merging loses a texel whose inner edges are stronger than its outline: a two-coloured capsule, a
+striped fish. Here ellipses are searched for at every place, size and turn, then bent on to the edges. Points
+are complex numbers, column + i row.
 """
 
 import math
@@ -64,11 +64,11 @@ class Ellipses:
 
     @staticmethod
     def of_curves(points: Tensor) -> "Ellipses":
-        """The first harmonics of closed curves (N, P)."""
-        spectrum = torch.fft.fft(points, norm="forward")
-        forward, backward = spectrum[:, 1], spectrum[:, -1]
+        """The first harmonics of closed curves (N, POINTS)."""
+        turn = circle(POINTS, points.device)
+        forward, backward = (points * turn.conj()).mean(1), (points * turn).mean(1)
         major, minor = forward.abs() + backward.abs(), (forward.abs() - backward.abs()).abs().clamp(min=0.5)
-        return Ellipses(spectrum[:, 0], major, minor, (forward * backward).angle() / 2)
+        return Ellipses(points.mean(1), major, minor, (forward * backward).angle() / 2)
 
     def __getitem__(self, index: Tensor) -> "Ellipses":
         return Ellipses(self.centre[index], self.major[index], self.minor[index], self.angle[index])
@@ -76,6 +76,10 @@ class Ellipses:
     @property
     def area(self) -> Tensor:
         return math.pi * self.major * self.minor
+
+    @property
+    def elongation(self) -> Tensor:
+        return self.major / self.minor
 
     def place(self, points: Tensor) -> Tensor:
         """(N, P): where points (P,) of the unit disc lie in each ellipse."""
@@ -90,7 +94,7 @@ class Ellipses:
         along, across = turn / self.major, -1j * turn / self.minor
         points = torch.stack([probes.real, -probes.imag, torch.ones_like(probes.real)]).flatten(1)
         u, v = (torch.stack([a.real, a.imag, -(a * self.centre).real], 1) @ points for a in (along, across))
-        return u.square_().addcmul_(v, v).lt_(1).view(len(turn), -1, 16).mean(2)
+        return u.square_().addcmul_(v, v).lt_(1).unflatten(1, (len(turn), 16)).mean(2)
 
 
 class EdgePyramid:
@@ -101,10 +105,6 @@ class EdgePyramid:
         self.depth = max(1, math.ceil(2 * math.log2(0.7 * min(self.shape) / (2 * RADII[0]))))
         self._fine = _structure_tensor(blur(lab, 0.7))
         self._levels: dict[int, Tensor] = {}
-
-    def level_of(self, radius: Tensor) -> Tensor:
-        """The level on which outlines of these radii are searched for."""
-        return (2 * (2 * radius / sum(RADII)).log2()).round().clamp(0, self.depth - 1).long()
 
     def search(self, levels: Sequence[int]) -> Outlines:
         """The best supported outlines that lie inside the picture, on each of the levels."""
@@ -124,7 +124,7 @@ class EdgePyramid:
         """The outlines that the given ellipses bend into."""
         points = ellipses.place(circle(POINTS, self.lab.device))
         support, weakest = torch.zeros_like(ellipses.major), torch.zeros_like(ellipses.major)
-        levels = (self.level_of((ellipses.area / math.pi).sqrt()) - FINER).clamp(min=0)
+        levels = (level_of((ellipses.area / math.pi).sqrt()) - FINER).clamp(min=0)
         for level in levels.unique().tolist():
             at = levels == level
             fitted = self.judge(self._bend(points[at], level, 3), level)
@@ -145,21 +145,24 @@ class EdgePyramid:
 
     def _rescaled(self, points: Tensor, level: int, direction: int) -> Tensor:
         """From the picture's pixels to a level's (direction 1) or back (-1)."""
-        rows, columns = ((a / b) ** direction for a, b in zip(self._field(level).shape[1:], self.shape, strict=True))
+        rows, columns = (
+            (a / b) ** direction for a, b in zip(self._field(level).shape[1:], self.shape, strict=True)
+        )
         return torch.complex((points.real + 0.5) * columns - 0.5, (points.imag + 0.5) * rows - 0.5)
 
     def _bend(self, points: Tensor, level: int, rounds: int) -> Tensor:
         """Move each point along its normal towards support, keeping only the curve's low harmonics."""
         field, points = self._field(level), self._rescaled(points, level, 1)
         offsets = torch.linspace(-1.5, 1.5, 5, device=points.device)
-        harmonic = torch.fft.fftfreq(POINTS, 1 / POINTS, device=points.device).abs()
-        low_pass = (harmonic < 1.5) * 0.25 + (harmonic < 3.5) * 0.75
+        phase = torch.arange(POINTS, device=points.device) * (math.tau / POINTS)
+        waves = [((phase[:, None] - phase) * harmonic).cos() for harmonic in (1, 2, 3)]
+        low_pass = (1 + 2 * waves[0] + 1.5 * (waves[1] + waves[2])) / POINTS + 0j
         for _ in range(rounds):
             normal, _ = _normals(points)
             support = _alignment(field, points, normal, offsets)
             support = support + support.roll(1, 2) + support.roll(-1, 2)
             step = ((2 * support).softmax(0) * offsets[:, None, None]).sum(0)
-            points = torch.fft.ifft(torch.fft.fft(points + 1.3 * step * normal) * low_pass)
+            points = (points + 1.3 * step * normal) @ low_pass
         return self._rescaled(points, level, -1)
 
     def directions(self, points: Tensor, level: int) -> Tensor:
@@ -176,6 +179,11 @@ class EdgePyramid:
         return Outlines(points, ((along - (inner + outer) / 6) * share).sum(1), arcs.amin(1))
 
 
+def level_of(radius: Tensor) -> Tensor:
+    """The pyramid's level on which outlines of these radii are searched for."""
+    return (2 * (2 * radius / sum(RADII)).log2()).round().clamp(min=0).long()
+
+
 def circle(count: int, device: torch.device) -> Tensor:
     """(count,) evenly spaced points of the unit circle."""
     return torch.exp(1j * math.tau / count * torch.arange(count, device=device))
@@ -183,7 +191,7 @@ def circle(count: int, device: torch.device) -> Tensor:
 
 def sample(planes: Tensor, points: Tensor) -> Tensor:
     """(C, ...) values of (C, H, W) planes at complex points; zero outside."""
-    grid = _to_grid(points, (planes.shape[1], planes.shape[2])).reshape(1, 1, -1, 2)
+    grid = _to_grid(points, (planes.shape[1], planes.shape[2])).reshape(1, 1, points.numel(), 2)
     return F.grid_sample(planes[None], grid, align_corners=False).view(len(planes), *points.shape)
 
 
@@ -215,14 +223,20 @@ def _alignment(field: Tensor, points: Tensor, normal: Tensor, offsets: Tensor) -
 @cache
 def _search_kernels(device: torch.device) -> tuple[Tensor, Tensor]:
     """The S ellipses searched for (S, POINTS), and the spectra (2, S, ., .) that sum support along them."""
-    shapes = [(r * a**0.5, r / a**0.5, math.pi * k / n) for r in RADII for a, n in ASPECTS.items() for k in range(n)]
+    shapes = [
+        (r * a**0.5, r / a**0.5, math.pi * k / n) for r in RADII for a, n in ASPECTS.items() for k in range(n)
+    ]
     major, minor, angle = torch.tensor(shapes, device=device).T
     curves = Ellipses(0j * major, major, minor, angle).place(circle(3 * POINTS, device))
     normal, share = _normals(curves)
     steps = torch.arange(-REACH, REACH + 1, device=device)
-    rows, columns = ((1 - (axis[..., None] - steps).abs()).clamp(min=0) for axis in (curves.imag, curves.real))
+    rows, columns = (
+        (1 - (axis[..., None] - steps).abs()).clamp(min=0) for axis in (curves.imag, curves.real)
+    )
     kernels = torch.einsum("spz,spr,spc->zsrc", torch.view_as_real(normal * normal * share), rows, columns)
-    return curves[:, ::3], torch.fft.rfft2(kernels, (BLOCK + 2 * REACH,) * 2).conj().resolve_conj().contiguous()
+    return curves[:, ::3], torch.fft.rfft2(
+        kernels, (BLOCK + 2 * REACH,) * 2
+    ).conj().resolve_conj().contiguous()
 
 
 def _best_ellipses(field: Tensor, count: int) -> Tensor:
@@ -237,7 +251,11 @@ def _best_ellipses(field: Tensor, count: int) -> Tensor:
         for cosine, sine in blocks.flatten(1, 2).unbind(1)
     ]
     support, shape = (
-        torch.stack(plane).unflatten(0, blocks.shape[1:3]).transpose(1, 2).flatten(2).flatten(0, 1)[:height, :width]
+        torch.stack(plane)
+        .unflatten(0, blocks.shape[1:3])
+        .transpose(1, 2)
+        .flatten(2)
+        .flatten(0, 1)[:height, :width]
         for plane in zip(*best, strict=True)
     )
     peaks = support * (support == F.max_pool2d(support[None], 5, 1, 2)[0])

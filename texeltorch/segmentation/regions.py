@@ -58,11 +58,13 @@ class Regions:
     def paint(self, index: Tensor) -> Tensor:
         """(H, W) labels 1, 2, ... of the given regions; the earlier keeps a cell that two share."""
         owner, cells = self.members(index)
-        labels = torch.zeros_like(self.cell_area).scatter_reduce(0, cells, owner + 1, "amin", include_self=False)
+        labels = torch.zeros_like(self.cell_area).scatter_reduce(
+            0, cells, owner + 1, "amin", include_self=False
+        )
         return labels[self.cell]
 
     def counterparts(self, labels: Tensor, count: int, tree: int | None = None) -> tuple[Tensor, Tensor]:
-        """For each of the labels 1..count of an (H, W) image, the most like region (of one tree), and their IoU."""
+        """For each of an (H, W) image's labels 1..count, the likest region (of one tree), and their IoU."""
         cells = len(self.cell_area)
         pairs = (labels * cells + self.cell).flatten()
         table = pairs.bincount(minlength=(count + 1) * cells).view(-1, cells)[1:].float()
@@ -130,7 +132,7 @@ def describe_regions(trees: Sequence[tuple[Mosaic, hg.Tree]], device: torch.devi
 
 
 def _accumulate(mosaic: Mosaic, tree: hg.Tree) -> tuple[NDArray, ...]:
-    """One tree's leaf order and, for its regions in preorder: start, parent, descendants, sums, join, reach."""
+    """A tree's leaf order, and its regions' start, parent, descendants, sums, join, reach."""
     cells, parents = len(mosaic.area), tree.parents()
     along_seams = np.column_stack([mosaic.length, mosaic.seam * mosaic.length[:, None]])
     around = sum(_add_rows(side, along_seams, cells) for side in mosaic.ends)

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from texeltorch.texels.extraction import Extraction
-from texeltorch.tune import T
 
 SIZE_SLACK = 1.3  # texels this much wider or narrower than learned are read well as they are
-SCORE_SLACK = 2.0  # nats by which they may fit worse than the training picture's did
+SCORE_SLACK = 1.0  # nats by which they may fit worse than the training picture's did
 TRIED_SCALES = (0.5, 2.0)
 SURE = 4.0  # log-odds past which a texel is no surer
 MARGIN = 1.1  # another scale must explain this much more, for pictures of one set mostly share theirs
@@ -34,7 +33,10 @@ class Fit:
 
     def resembles(self, other: "Fit") -> bool:
         """Whether the texels are as large, and nearly as sure, as in `other`."""
-        return abs(math.log(self.diameter / other.diameter)) < math.log(SIZE_SLACK) and self.score > other.score - T("slack",1.0)
+        return (
+            abs(math.log(self.diameter / other.diameter)) < math.log(SIZE_SLACK)
+            and self.score > other.score - SCORE_SLACK
+        )
 
 
 def estimate_scale(fit_at: Callable[[float], Fit], learned: Fit) -> float:
@@ -42,7 +44,10 @@ def estimate_scale(fit_at: Callable[[float], Fit], learned: Fit) -> float:
     fits = {scale: fit_at(scale) for scale in (1.0, *TRIED_SCALES)}
 
     def best() -> float:
-        return max(fits, key=lambda scale: fits[scale].explained * (MARGIN if scale == 1 else 1) + 1e-9 * (scale == 1))
+        return max(
+            fits,
+            key=lambda scale: fits[scale].explained * (MARGIN if scale == 1 else 1) + 1e-9 * (scale == 1),
+        )
 
     scale = best()
     suggested = min(max(scale * fits[scale].diameter / learned.diameter, 1 / 3), 4.0)

@@ -1,4 +1,4 @@
-"""The bounded piece of the training pictures that learning looks at."""
+"""Bounded views of pictures: windows, magnifications and montages."""
 
 import math
 from collections.abc import Sequence
@@ -23,6 +23,10 @@ class View:
     rgb: Tensor  # (3, h, w)
     valid: Tensor  # (h, w) bool
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.valid.shape[0], self.valid.shape[1]
+
 
 def scaled_shape(window: Window, zoom: float) -> tuple[int, int]:
     """The size of a window at `zoom`."""
@@ -42,7 +46,9 @@ def view_of(picture: Picture, window: Window, size: tuple[int, int], device: tor
     return View(rgb, torch.from_numpy(picture.valid[rows[:, None], columns]).to(device))
 
 
-def montage(pictures: Sequence[Picture], windows: Sequence[Window], zoom: float, device: torch.device) -> View:
+def montage(
+    pictures: Sequence[Picture], windows: Sequence[Window], zoom: float, device: torch.device
+) -> View:
     """The windows side by side. No texel is taken across a join, which counts as invalid."""
     views = [view_of(p, w, scaled_shape(w, zoom), device) for p, w in zip(pictures, windows, strict=True)]
     height = max(len(view.valid) for view in views)
@@ -53,10 +59,15 @@ def montage(pictures: Sequence[Picture], windows: Sequence[Window], zoom: float,
     )
 
 
+def whole_of(picture: Picture) -> Window:
+    """The window that is all of the picture."""
+    return slice(0, picture.shape[0]), slice(0, picture.shape[1])
+
+
 def extent(picture: Picture) -> Window:
     """The smallest window round the valid pixels; the whole picture if there are none."""
     if picture.valid is None or not picture.valid.any():
-        return slice(0, picture.shape[0]), slice(0, picture.shape[1])
+        return whole_of(picture)
     rows, columns = (np.flatnonzero(picture.valid.any(axis)) for axis in (1, 0))
     return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
 
@@ -82,7 +93,10 @@ def window_of(picture: Picture, pixels: float, around: tuple[float, float] | Non
         box = [max(1, round(64 * part / full)) for part, full in zip(size, (height, width), strict=True)]
         totals = F.avg_pool2d(coarse, box, 1)[0]
         row, column = divmod(int(totals.argmax()), totals.shape[1])
-        around = whole[0].start + row * height / 64 + size[0] / 2, whole[1].start + column * width / 64 + size[1] / 2
+        around = (
+            whole[0].start + row * height / 64 + size[0] / 2,
+            whole[1].start + column * width / 64 + size[1] / 2,
+        )
     top, left = (
         min(max(round(centre - length / 2), span.start), span.stop - length)
         for centre, length, span in zip(around, size, whole, strict=True)

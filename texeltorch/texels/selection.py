@@ -20,7 +20,9 @@ def select(regions: Regions, nodes: Tensor, scores: Tensor) -> Tensor:
     accepted = torch.zeros_like(order, dtype=torch.bool)
     while len(owner):
         best = torch.zeros_like(regions.cell_area).scatter_reduce(0, cells, owner, "amin", include_self=False)
-        rivalled = torch.zeros_like(area).index_add_(0, owner, size[cells] * (taken[cells] | (best[cells] != owner)))
+        rivalled = torch.zeros_like(area).index_add_(
+            0, owner, size[cells] * (taken[cells] | (best[cells] != owner))
+        )
         wins = (rivalled <= SHARED * area)[owner]
         accepted[owner[wins]] = True
         taken[cells[wins]] = True

@@ -1,4 +1,4 @@
-"""Choosing the texel: the modes of the pictures at a few magnifications compete, unless the user gave a hint."""
+"""Choosing the texel: the modes at a few magnifications compete, unless the user gave a hint."""
 
 import math
 from collections.abc import Sequence
@@ -10,18 +10,20 @@ from torch import Tensor
 
 from texeltorch.errors import NothingRepeatsError, TexeltorchError
 from texeltorch.images.picture import Picture, Window
+from texeltorch.memo import remembered
 from texeltorch.segmentation.cues import is_featureless, measure_cues, resize
 from texeltorch.segmentation.outlines import circle
 from texeltorch.settings import LearnSettings
-from texeltorch.texels.discovery import Mode, find_modes, kin_of, with_wholes
+from texeltorch.texels.discovery.clusters import Mode, kin_of
+from texeltorch.texels.discovery.modes import find_modes, with_wholes
+from texeltorch.texels.discovery.proposals import Proposals, propose
 from texeltorch.texels.enlarging import resize_labels
-from texeltorch.texels.proposals import Proposals, propose
 from texeltorch.texels.scenes import View, area_of, extent, montage, window_of
-from texeltorch.tune import T
 
 SEARCH_PIXELS = 130_000  # per picture and magnification; more see more texels and cost time in proportion
 ZOOM_STEP = 3.0  # between the magnifications at which a large picture is searched
 HINTED_DIAMETER = 40  # px, at most, of a hinted texel while it is searched for
+LEAST_BELIEF = 0.006  # in a level's third best member; under it nothing repeats
 THUMBNAIL = 240  # px, the longest side
 
 
@@ -72,19 +74,28 @@ def find_seeds(pictures: Sequence[Picture], settings: LearnSettings, device: tor
     if hint:
         zooms = [min(1.0, max(widest, HINTED_DIAMETER / hint))]
     else:
-        zooms = [min(1.0, widest * ZOOM_STEP**step) for step in range(1 + round(-math.log(widest, ZOOM_STEP) - 0.05))]
+        zooms = [
+            min(1.0, widest * ZOOM_STEP**step)
+            for step in range(1 + round(-math.log(widest, ZOOM_STEP) - 0.05))
+        ]
     searches = [_search(pictures, zoom, settings.diameter, boxes, device) for zoom in zooms]
     rivals = sorted(((s, mode) for s in searches if s for mode in s.modes), key=lambda r: -r[0].saving(r[1]))
-    if not rivals or (not hint and rivals[0][1].belief[2] < T("least",0.004)):
+    if not rivals or (not hint and rivals[0][1].belief[2] < LEAST_BELIEF):
         raise NothingRepeatsError(f"nothing repeats in {pictures[0].name}: no texel to learn")
     search, mode = rivals[0]
-    members, belief = kin_of(search.proposals, mode)
+    members, belief = kin_of(search.proposals, mode, any_size=not hint)
     levels = [_level(*rival) for rival in rivals[:5]]
-    return Seeds(search.windows, search.zoom, search.proposals.paint(members), belief, levels, search.similarities)
+    return Seeds(
+        search.windows, search.zoom, search.proposals.paint(members), belief, levels, search.similarities
+    )
 
 
 def _search(
-    pictures: Sequence[Picture], zoom: float, diameter: float | None, boxes: Tensor | None, device: torch.device
+    pictures: Sequence[Picture],
+    zoom: float,
+    diameter: float | None,
+    boxes: Tensor | None,
+    device: torch.device,
 ) -> Search | None:
     windows = [window_of(picture, SEARCH_PIXELS / zoom**2) for picture in pictures]
     if boxes is not None:
@@ -93,14 +104,17 @@ def _search(
     view = montage(pictures, windows, zoom, device)
     if is_featureless(view.rgb, view.valid):
         return None
-    cues = measure_cues(view.rgb)
-    proposals = with_wholes(propose(cues, view.valid))
-    examples = None
     if boxes is not None:
-        corner = boxes.new_tensor([windows[0][1].start, windows[0][0].start] * 2)
-        examples = _in_boxes(proposals, (boxes - corner) * zoom)
-    modes, similarities = find_modes(proposals, diameter and diameter * zoom, examples)
-    return Search(windows, zoom, view, proposals, modes, similarities)
+        boxes = (boxes - boxes.new_tensor([windows[0][1].start, windows[0][0].start] * 2)) * zoom
+    return Search(windows, zoom, view, *_modes_of(view, diameter and diameter * zoom, boxes))
+
+
+@remembered
+def _modes_of(
+    view: View, diameter: float | None, boxes: Tensor | None
+) -> tuple[Proposals, list[Mode], Tensor]:
+    proposals = with_wholes(propose(measure_cues(view.rgb), view.valid))
+    return proposals, *find_modes(proposals, diameter, None if boxes is None else _in_boxes(proposals, boxes))
 
 
 def _boxes(proposals: Proposals) -> Tensor:
@@ -112,7 +126,11 @@ def _boxes(proposals: Proposals) -> Tensor:
 def _in_boxes(proposals: Proposals, boxes: Tensor) -> Tensor:
     """For each box that holds one, the proposal that fills it best and looks most whole."""
     own, boxes = _boxes(proposals), boxes[:, None]
-    both = (torch.minimum(own[:, 2:], boxes[..., 2:]) - torch.maximum(own[:, :2], boxes[..., :2])).clamp(min=0).prod(2)
+    both = (
+        (torch.minimum(own[:, 2:], boxes[..., 2:]) - torch.maximum(own[:, :2], boxes[..., :2]))
+        .clamp(min=0)
+        .prod(2)
+    )
     overlap = both / (sum((box[..., 2:] - box[..., :2]).prod(-1) for box in (own, boxes)) - both)
     held = (overlap > 0.3).any(1)
     if not held.any():
@@ -126,10 +144,12 @@ def _level(search: Search, mode: Mode) -> Level:
     boxes = _boxes(search.proposals)[members] / search.zoom
     in_first = int((boxes[:, 2] <= columns.stop - columns.start + 2).float().argmax())
     box = boxes[in_first] + boxes.new_tensor([columns.start, rows.start] * 2)
-    shape = search.view.valid.shape
+    shape = search.view.shape
     height, width = (max(1, round(side * THUMBNAIL / max(shape))) for side in shape)
     thumbnail = (resize(search.view.rgb, (height, width)).permute(1, 2, 0) * 255).byte().cpu()
-    labels = resize_labels(search.proposals.paint(members), (height, width)).cpu()
-    thumbnail[torch.from_numpy(find_boundaries(labels.numpy(), mode="inner"))] = torch.tensor([255, 0, 255], dtype=torch.uint8, device="cpu")
+    labels = resize_labels(search.proposals.paint(members).cpu(), (height, width))
+    thumbnail[torch.from_numpy(find_boundaries(labels.numpy(), mode="inner"))] = torch.tensor(
+        [255, 0, 255], dtype=torch.uint8, device="cpu"
+    )
     example = box.round().clamp(min=0).long().tolist()
     return Level(mode.diameter / search.zoom, search.saving(mode), len(members), example, thumbnail)

@@ -16,14 +16,15 @@ from skimage.segmentation import watershed
 from torch import Tensor
 
 from texeltorch.segmentation.cues import Cues, blur
-from texeltorch.segmentation.outlines import POINTS, EdgePyramid, Ellipses, Outlines, circle, sample
-from texeltorch.tune import T
+from texeltorch.segmentation.outlines import POINTS, EdgePyramid, Ellipses, Outlines, circle, level_of, sample
 
 REACH = 6.5  # radii of the part, within which its whole is looked for
 TURNS = 48
 AGREEING = 0.6  # share of the members that make the average; the rest may be hidden or turned wrongly
 FEWEST = 8  # members; fewer agree by chance
 SLOT = 0.2  # of the whole's radius: a narrower notch is a stripe of the background's colour, and is closed
+COHERENT = 0.4  # agreement of the edges along all but a seventh of a whole's outline; clutter reaches 0.35
+REPETITION = 0.12  # support added to an outline that recurs, over one that was bent to fit
 LEAST_GROWTH = 1.4  # in area
 
 
@@ -32,7 +33,12 @@ def appearance(cues: Cues) -> Tensor:
     colour = blur(cues.lab, 1)
     colour = colour - colour.mean((1, 2), keepdim=True)
     edge = blur((cues.edge / (cues.edge + 0.3))[None], 1)
-    planes = torch.cat([colour / (colour.square().sum(0).mean().sqrt() + 1e-6), 0.7 * (edge - edge.mean()) / (edge.std() + 1e-6)])
+    planes = torch.cat(
+        [
+            colour / (colour.square().sum(0).mean().sqrt() + 1e-6),
+            0.7 * (edge - edge.mean()) / (edge.std() + 1e-6),
+        ]
+    )
     return torch.cat([planes, *torch.gradient(planes, dim=(2, 1))])
 
 
@@ -47,25 +53,31 @@ def grow(planes: Tensor, pyramid: EdgePyramid, parts: Ellipses) -> Outlines | No
     reach = min(REACH, max(3.0, 45 / typical))
     half = round(min(40.0, reach * typical))
     steps = torch.linspace(-reach, reach, 2 * half + 1, device=centre.device)
-    level = int(pyramid.level_of(centre.real.new_tensor(typical * reach / half * 7.6)))
-    edges = pyramid.directions(centre[best, None, None] + turn[best, None, None] * (steps + 1j * steps[:, None]), level)
+    level = int(level_of(centre.real.new_tensor(typical * reach / half * 7.6)))
+    edges = pyramid.directions(
+        centre[best, None, None] + turn[best, None, None] * (steps + 1j * steps[:, None]), level
+    )
     shared = (edges * (turn.conj() / turn)[best, None, None]).mean(0)
     coherence = blur(torch.stack([shared.real, shared.imag]), 0.6).norm(dim=0).cpu().numpy()
-    DEBUG.append(coherence)
     found = _outermost(coherence, LEAST_GROWTH * math.pi * (half / reach) ** 2)
     if found is None:
         return None
     curve, support, weakest = found
-    points = centre[:, None] + turn[:, None] * torch.from_numpy((curve - half * (1 + 1j)) * reach / half).to(centre)
+    points = centre[:, None] + turn[:, None] * torch.from_numpy((curve - half * (1 + 1j)) * reach / half).to(
+        centre
+    )
     own = pyramid.judge(points, 0)
-    return Outlines(points, (support + own.support) / 2 + T("gb",0.12), (weakest + own.weakest) / 2)
-DEBUG=[];LOG=[]
+    return Outlines(points, (support + own.support) / 2 + REPETITION, (weakest + own.weakest) / 2)
+
 
 def _register(planes: Tensor, centre: Tensor, radius: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each part's centre and complex turn-and-scale that make the surroundings agree, and how well they do."""
+    """The centres and complex turn-and-scales that make the surroundings agree, and how well each does."""
     rings = torch.logspace(math.log10(0.4), math.log10(5), 16, device=centre.device)[:, None]
     probes, window = rings * circle(TURNS, centre.device), rings * (-((rings / 3) ** 2) / 2).exp()
-    seen = sample(planes[:4], centre[:, None, None] + radius[:, None, None] * probes).transpose(0, 1) * window.sqrt()
+    seen = (
+        sample(planes[:4], centre[:, None, None] + radius[:, None, None] * probes).transpose(0, 1)
+        * window.sqrt()
+    )
     spectra = torch.fft.rfft(torch.nn.functional.normalize(seen.flatten(1)).view(seen.shape)).flatten(1, 2)
     likeness, shift = torch.fft.irfft(torch.einsum("ikf,jkf->ijf", spectra.conj(), spectra), TURNS).max(2)
     count = max(FEWEST, round(AGREEING * len(centre)))
@@ -82,7 +94,9 @@ def _register(planes: Tensor, centre: Tensor, radius: Tensor) -> tuple[Tensor, T
         fit = -(window * precision * torch.log1p(error * precision)).sum((1, 2))
         weight = (window * precision / (1 + error * precision / 2))[:, None].sqrt()
         x, y = arm.real[:, None], arm.imag[:, None]
-        jacobian = (torch.stack([across, down, across * x + down * y, down * x - across * y], 1) * weight[:, None]).flatten(2)
+        jacobian = (
+            torch.stack([across, down, across * x + down * y, down * x - across * y], 1) * weight[:, None]
+        ).flatten(2)
         normal = jacobian @ jacobian.mT
         normal = normal + torch.diag_embed(0.02 * normal.diagonal(dim1=1, dim2=2) + 1e-6)
         step = -1.5 * torch.linalg.solve(normal, jacobian @ (residual * weight).flatten(1)[..., None])[..., 0]
@@ -110,9 +124,8 @@ def _outermost(coherence: NDArray, least_area: float) -> tuple[NDArray, float, f
         curve = find_contours(np.pad(whole, 1), 0.5)[0] - 1
         along = ndimage.map_coordinates(coherence, curve.T, order=1, mode="nearest")
         bounded = np.abs(curve - middle).max() < 0.9 * middle[0]  # a lattice repeats without end
-        LOG.append((height, round(whole.sum()/least_area*1.4,1), bounded, round(float(along.mean()),2), round(float(np.quantile(along, 0.15)),2)))
         weakest = np.quantile(along, 0.15)
-        if bounded and weakest > T("gw",0.4):
+        if bounded and weakest > COHERENT:
             points = (curve[:, 1] + 1j * curve[:, 0])[np.arange(POINTS) * len(curve) // POINTS]
             return points, float(along.mean()), float(weakest)
     return None

@@ -1,0 +1,28 @@
+"""Fitted outlines, against drawn ellipses."""
+
+import math
+
+import pytest
+import torch
+
+from texeltorch.segmentation.cues import measure_cues
+from texeltorch.segmentation.outlines import EdgePyramid, Ellipses
+
+
+@pytest.mark.parametrize("major, minor, angle", [(30, 12, 0.5), (16, 16, 0.0), (44, 30, 2.0)])
+def test_a_striped_ellipse_is_found_whole(major, minor, angle):
+    row, column = torch.arange(130.0)[:, None] - 60, torch.arange(150.0) - 80
+    u, v = column * math.cos(angle) + row * math.sin(angle), row * math.cos(angle) - column * math.sin(angle)
+    inside = (u / major) ** 2 + (v / minor) ** 2 < 1
+    grey = torch.where(inside, torch.where(u % 12 < 6, 0.95, 0.6), 0.3)
+    noise = 0.02 * torch.randn(3, 130, 150, generator=torch.Generator().manual_seed(0))
+    pyramid = EdgePyramid(measure_cues((grey + noise).clamp(0, 1)).lab)
+    outlines = pyramid.search(range(1, pyramid.depth))
+    mask = outlines.paint((outlines.support * outlines.area.sqrt()).argmax()[None], pyramid.shape) > 0
+    assert (mask & inside).sum() / (mask | inside).sum() > 0.9
+
+
+def test_shares_of_nested_and_distant_ellipses():
+    radius = torch.tensor([10.0, 5.0, 5.0])
+    shares = Ellipses(torch.tensor([0j, 0j, 40 + 3j]), 2 * radius, radius, torch.full((3,), 0.4)).shares()
+    assert shares.tolist() == [[1, 1, 0], [0.25, 1, 0], [0, 0, 1]]

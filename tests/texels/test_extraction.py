@@ -1,0 +1,103 @@
+"""One model on the pictures that users bring."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from skimage.color import rgb2gray
+
+import texeltorch
+from texeltorch.evaluation.scores import score
+from texeltorch.images.render import render
+
+VIEW = render("kiwi", 1, diameter=40)
+PIXELS = VIEW.picture.pixels
+RNG = np.random.default_rng(0)
+
+
+def f(model, image, truth=VIEW.labels, **options):
+    return score(truth, model.extract(image, **options).labels)["f"]
+
+
+@pytest.mark.parametrize(
+    "form", [PIXELS.astype(np.uint16) * 16, PIXELS / 255 - 3], ids=["12-bit", "negative"]
+)
+def test_every_depth_gives_the_same_texels(kiwi, form):
+    assert f(kiwi, form, kiwi.extract(PIXELS).labels) == 1
+
+
+@pytest.mark.parametrize(
+    "image",
+    [rgb2gray(PIXELS), PIXELS // 8, PIXELS * np.linspace(0.3, 1, 320)[:, None]],
+    ids=["grey", "dim", "uneven"],
+)
+def test_other_light(kiwi, image):
+    assert f(kiwi, image) > 0.9
+
+
+@pytest.mark.parametrize("scale", [0.5, 2])
+def test_other_magnifications_are_estimated_or_given(kiwi, scale):
+    view = render("kiwi", 2, shape=(int(240 * scale), int(320 * scale)), diameter=40 * scale)
+    assert f(kiwi, view.picture, view.labels) > 0.9
+    assert f(kiwi, view.picture, view.labels, scale=scale) > 0.9
+
+
+def as_jpeg(pixels):
+    file = io.BytesIO()
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(file, "jpeg", quality=75)
+    return Image.open(file)
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        np.zeros((100, 130), np.uint8),
+        np.zeros((1, 1)),
+        RNG.random((240, 320, 3)),
+        RNG.normal(100, 1, (240, 320)).astype(np.uint8),
+        RNG.normal(np.linspace(60, 200, 320), 4, (240, 320)),
+        as_jpeg(RNG.normal(120, 10, (240, 320, 3))),
+    ],
+    ids=["blank", "one pixel", "strong noise", "faint noise", "ramp", "jpeg noise"],
+)
+def test_no_texels_in_blank_or_noise(kiwi, plain_kiwi, image):
+    for model in (kiwi, plain_kiwi):
+        texels = model.extract(image)
+        assert not texels.labels.any() and texels.table.empty
+
+
+def test_boxes_keep_texels_out(kiwi):
+    labels = kiwi.extract(PIXELS, roi=[0, 0, 250, 240], exclude=[[0, 0, 80, 100]]).labels
+    truth = VIEW.labels.copy()
+    truth[:, 250:] = truth[:100, :80] = 0
+    assert not labels[:, 250:].any() and not labels[:100, :80].any()
+    assert score(truth, labels)["f"] > 0.9
+
+
+def test_tiles_lose_and_double_nothing(kiwi):
+    view = render("kiwi", 3, shape=(200, 2200), diameter=40)
+    assert f(kiwi, view.picture, view.labels) > 0.96
+
+
+def test_sparse_texels_beside_a_coin_and_a_scale_bar():
+    def scene(seed):
+        view = render("pills", seed, shape=(420, 560), diameter=20, cover=0.009)
+        pixels, (row, column) = view.picture.pixels.copy(), np.ogrid[:420, :560]
+        coin = (row - 70) ** 2 + (column - 480) ** 2 < 45**2
+        pixels[coin], pixels[395:403, 30:150] = (200, 160, 70), 255
+        foreign = coin | (pixels == 255).all(2)
+        return pixels, view.labels * ~foreign, foreign
+
+    model = texeltorch.learn(scene(0)[0])
+    pixels, truth, foreign = scene(1)
+    labels = model.extract(pixels).labels
+    assert score(truth, labels)["f"] > 0.9 and (labels[foreign] > 0).mean() < 0.02
+
+
+def test_a_large_photo_is_learned_at_a_working_scale():
+    view = render("buttons", 0, shape=(300, 400), diameter=30)
+    pixels = Image.fromarray(view.picture.pixels).resize((2400, 1800), Image.Resampling.BICUBIC)
+    model = texeltorch.learn(pixels, refine=False)
+    assert model.diameter == pytest.approx(180, rel=0.2)
+    assert f(model, pixels, view.labels.repeat(6, 0).repeat(6, 1)) > 0.8
