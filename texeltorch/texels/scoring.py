@@ -24,20 +24,20 @@ class Property(NamedTuple):
 
 
 PROPERTIES = {
-    "area": Property(
-        0.25, (0.5, 1.2), (0.35, 2.9), True
-    ),  # a hidden texel is smaller; only a clump is larger
-    "elongation": Property(0.12, (0.5, 0.1), (1.1, 0.35), True),
-    "lightness": Property(0.06, (0.2, 0.4), (0.0, 0.0)),
-    "green-red": Property(0.04, (0.4, 0.4), (0.0, 0.0)),
-    "blue-yellow": Property(0.04, (0.4, 0.4), (0.0, 0.0)),
-    "contrast": Property(0.2, (1.0, 0.0), (0.2, 0.55)),
+    "area": Property(0.25, (0.55, 1.4), (0.35, 2.5), True),  # hiding makes smaller; only clumps are larger
+    "elongation": Property(0.12, (0.55, 0.15), (0.9, 0.25), True),
+    "lightness": Property(0.06, (0.25, 0.45), (0.15, 0.1)),
+    "green-red": Property(0.04, (0.4, 0.4), (0.05, 0.05)),
+    "blue-yellow": Property(0.04, (0.4, 0.4), (0.05, 0.05)),
+    "contrast": Property(0.2, (0.9, 0.1), (0.25, 0.6)),
     "convexity": Property(0.25, (0.1, 0.0), (0.3, 0.0)),
-    "ellipticity": Property(0.35, (0.5, 0.0), (0.4, 0.0), True),
-    "valley": Property(0.25, (0.0, 0.0), (0.8, 0.0)),
-    "parts": Property(0.7, (0.4, 0.0), (0.5, 0.0), True),  # the root of the similarity S to the union
+    "ellipticity": Property(0.35, (0.4, 0.0), (0.2, 0.0), True),
+    "edge": Property(0.2, (0.7, 0.0), (0.0, 0.0)),
+    "valley": Property(0.25, (0.1, 0.0), (0.6, 0.0)),
+    "parts": Property(0.7, (0.4, 0.0), (0.65, 0.0), True),  # the root of the similarity S to the union
 }
-CHROMA, CONVEXITY, PARTS = slice(3, 5), 6, 9  # columns
+CHROMA, FORM, PARTS = slice(3, 5), slice(6, 8), 10  # columns
+GENERIC_OFFSET, REFINED_OFFSET = 3.6, -12.0  # nats; higher finds more, and more that is false
 FRAME_PARDON = 0.5  # share of the costs `of_the_whole` that a texel cut by the frame is spared
 CUT = 0.05  # share of its outline on the frame from which a texel counts as cut
 SMALLEST = 12  # px at the working scale
@@ -77,22 +77,19 @@ class Scorer:
         z = (properties - self.mean) / self.deviation
         cost = (torch.log1p(z * z / 2) * torch.where(z < 0, below, above) * (1 - pardon)).sum(1)
 
-        # Against that stands the evidence that the region is a thing at all, in nats per unit of each cue.
-        size = regions.area[nodes].log().clamp(max=6) - 6  # small regions come by chance more often
-        outline, join = regions.outline[nodes], regions.join[nodes]
-        if refined:
-            parting = regions.join[regions.parent[nodes], WALL].clamp(
-                max=0.5
-            )  # from its likeliest other half
-            closure = 7.3 * outline[:, WALL] + 9.5 * outline[:, SADDLE] + 2.4 * parting - 2.7 * join[:, WALL]
-            return closure + 1.1 * size - 0.45 * cut - REFINED_CHANCE - cost
-        closure = 0.3 * (
-            outline[:, LOG_EDGE] - join[:, LOG_EDGE] + properties[:, CONVEXITY] - self.mean[CONVEXITY]
-        )
-        return closure + 0.7 * size - 0.25 * cut + 3.0 - cost
+        return _evidence(regions, nodes, (properties - self.mean)[:, FORM].mean(1)) - cost
 
 
-REFINED_CHANCE = 10.2
+def _evidence(regions: Regions, nodes: Tensor, rounder: Tensor) -> Tensor:
+    """Nats for each region being a thing at all. `rounder` is its form's lead over the members'."""
+    size = regions.area[nodes].log().clamp(max=6) - 6  # chance makes small regions more often
+    outline, join, cut = regions.outline[nodes], regions.join[nodes], regions.cut[nodes] > CUT
+    if not is_refined(regions):
+        closure = 0.3 * (outline[:, LOG_EDGE] - join[:, LOG_EDGE])
+        return closure + 0.6 * rounder + 0.7 * size - 0.25 * cut + GENERIC_OFFSET
+    parting = regions.join[regions.parent[nodes], WALL].clamp(max=0.5)  # from its likeliest other half
+    closure = 6.7 * outline[:, WALL] + 12 * outline[:, SADDLE] + 2.5 * parting - 2.3 * join[:, WALL]
+    return closure + 0.7 * rounder + size - 0.4 * cut + REFINED_OFFSET
 
 
 def learn_scorer(
@@ -134,6 +131,7 @@ def _root_properties(regions: Regions, nodes: Tensor) -> Tensor:
         (contrast + 0.02).log(),
         regions.convexity[nodes],
         regions.ellipticity[nodes],
+        regions.outline[nodes, LOG_EDGE],
         (regions.outline[nodes, VALLEY] + 0.05).log(),
         torch.zeros_like(area),
     ]

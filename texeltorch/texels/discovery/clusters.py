@@ -57,7 +57,10 @@ def clusters(
         return []
     weight = (proposals.wholeness - FLAWLESS).exp()
     if diameter is not None:
-        weight = weight * (-2 * (area / (math.pi * diameter**2 / 4)).log().square()).exp()
+        # With the size given, covering more of the picture is no merit, and being whole counts twice.
+        weight = (
+            weight * weight / (2 * FAIR) * (-3 * (area / (math.pi * diameter**2 / 4)).log().square()).exp()
+        )
     exemplars = (
         (weight * area.sqrt()).topk(min(EXEMPLARS, len(area))).indices if examples is None else examples
     )

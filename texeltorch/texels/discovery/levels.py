@@ -22,6 +22,7 @@ from texeltorch.texels.scenes import View, area_of, extent, montage, window_of
 
 SEARCH_PIXELS = 130_000  # per picture and magnification; more see more texels and cost time in proportion
 ZOOM_STEP = 3.0  # between the magnifications at which a large picture is searched
+WIDEST_IN_DETAIL = 60  # px; a wider texel is left to the next magnification down, which sees more of them
 HINTED_DIAMETER = 40  # px, at most, of a hinted texel while it is searched for
 LEAST_BELIEF = 0.006  # in a level's third best member; under it nothing repeats
 THUMBNAIL = 240  # px, the longest side
@@ -79,7 +80,13 @@ def find_seeds(pictures: Sequence[Picture], settings: LearnSettings, device: tor
             for step in range(1 + round(-math.log(widest, ZOOM_STEP) - 0.05))
         ]
     searches = [_search(pictures, zoom, settings.diameter, boxes, device) for zoom in zooms]
-    rivals = sorted(((s, mode) for s in searches if s for mode in s.modes), key=lambda r: -r[0].saving(r[1]))
+    rivals = [
+        (search, mode)
+        for search in filter(None, searches)
+        for mode in search.modes
+        if search.zoom == zooms[0] or mode.diameter < WIDEST_IN_DETAIL
+    ]
+    rivals.sort(key=lambda rival: -rival[0].saving(rival[1]))
     if not rivals or (not hint and rivals[0][1].belief[2] < LEAST_BELIEF):
         raise NothingRepeatsError(f"nothing repeats in {pictures[0].name}: no texel to learn")
     search, mode = rivals[0]
