@@ -1,6 +1,6 @@
-"""The error of `full_area`, and the share of right depth orders, on rendered textures.
+"""The error of `full_area`, and the share of right depth orders, when completion is given the true labels.
 
-    python benchmarks/completion.py FOLDER [--true-labels]
+    python -m benchmarks.completion FOLDER
 
 FOLDER holds a folder for each texture, and that holds NAME.jpg, NAME.labels.png (a higher label lies over a
 lower one) and NAME.csv (label, full_area) for each view. The first view teaches; the rest are scored.
@@ -15,7 +15,6 @@ import pandas as pd
 import torch
 from PIL import Image
 
-import texeltorch
 from texeltorch.evaluation.scores import MIN_IOU
 from texeltorch.images.read import as_picture
 from texeltorch.images.render import View
@@ -81,16 +80,11 @@ def main() -> None:
     """Print a row for each texture, and the means over textures."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--true-labels", action="store_true", help=from_true_labels.__doc__)
     arguments = parser.parse_args()
     rows = {}
     for folder in sorted({path.parent for path in arguments.folder.glob("*/*.csv")}):
         first, *views = read_views(folder)
-        if arguments.true_labels:
-            found = list(from_true_labels(first, views))
-        else:
-            model = texeltorch.learn(first.picture)
-            found = [model.extract(view.picture) for view in views]
+        found = list(from_true_labels(first, views))
         errors = pd.Series(np.concatenate(list(map(full_area_errors, found, views))))
         right = pd.Series(np.concatenate(list(map(orders_right, found, views))))
         rows[folder.name] = len(errors), errors.abs().median(), errors.median(), len(right), right.mean()

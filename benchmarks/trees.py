@@ -1,12 +1,9 @@
 """Belief propagation, an EM step and subtree matching, against the per-node references in the tests.
 
-    python -m benchmarks.trees [--device cuda]
-
 The trees are random (each node hangs from an earlier one, at most four children each). Gains are independent
 draws, a sixth of them positive: the hard case, in which the greedy search never proves its result the best.
 """
 
-import argparse
 import time
 from collections.abc import Callable
 
@@ -88,17 +85,11 @@ def real_shares(trees: int = 1000, nodes: int = 200) -> dict[str, float]:
     return {"packed": sizes.sum() / len(forest.parent), "padded by level": sizes.sum() / padded}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--device", default="cpu")
-    for row in measure(device=parser.parse_args().device):
+def report(device: str) -> None:
+    for row in measure(device=device):
         print(
             "{algorithm:20}{seconds:8.3f} s   loops {loop seconds:7.1f} s   {times faster:5.0f}x".format(
                 **row
             )
         )
     print("real entries:", ", ".join(f"{share:.0%} {name}" for name, share in real_shares().items()))
-
-
-if __name__ == "__main__":
-    main()

@@ -23,7 +23,7 @@ log = logging.getLogger("texeltorch")
 
 STEPS = (120, 220)  # of training in the two rounds: two thirds of learning's time
 SPRITES = (32, 48)  # texels cut out in each round, at most; more are more varied and less sure
-TRUSTED = 2.0  # log-odds from which a found texel teaches where it lies
+TRUSTED = 3.0  # log-odds from which a found texel teaches where it lies
 LEAST_SIZE = 0.7  # of the first texels' lower quartile: learning from smaller ones drifts to fragments
 
 

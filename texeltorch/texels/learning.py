@@ -40,7 +40,7 @@ TRIED_TWELFTHS = (
 )  # of a list: where to look for some that are not blank
 WORKING_DIAMETER = 35.0  # px to which larger texels are shrunk; more is truer, and slower as its square
 TEACHING_PIXELS = 350_000  # per picture, at most
-SURE, LIKELY = 0.4, 0.12  # the beliefs from which a first instance teaches, and is kept out of the background
+SURE, LIKELY = 0.4, 0.08  # the beliefs from which a first instance teaches, and is kept out of the background
 
 
 def learn(images: Any, **options: Any) -> TexelModel:

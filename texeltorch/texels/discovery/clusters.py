@@ -12,6 +12,7 @@ EXEMPLARS = 200  # proposals that every other is compared with; bounds the pairs
 MEMBERS = 40  # per cluster; bounds the vote of small, numerous parts
 CLUSTERS = 5  # that go on to subtree matching
 KIN = 120  # instances of the chosen cluster, once it is widened
+PART_SLACK = 0.5  # nats of wholeness under its texel's within which a part could pass for a texel
 OVERLAP = 0.25  # two members may share this much of the smaller
 
 # Beliefs are odds, scaled so that a clean texel has about 0.2 and the best of chance patches 0.01.
@@ -84,8 +85,18 @@ def clusters(
 def kin_of(proposals: Proposals, mode: Mode, any_size: bool) -> tuple[Tensor, Tensor]:
     """The mode widened to other colours and sizes: disjoint proposals, and their beliefs, 1 being sure."""
     core, wholeness = mode.members[:8], proposals.wholeness
-    near, alike = _likeness(proposals, core, KIN_SIZE if any_size else SIZE / 2, KIN_COLOUR)
-    likeness = (near * alike).scatter(1, core[:, None], 0).topk(min(3, len(core) - 1), 0).values.mean(0)
+
+    def likeness_to(some: Tensor) -> Tensor:
+        near, alike = _likeness(proposals, some, KIN_SIZE if any_size else SIZE / 2, KIN_COLOUR)
+        return (near * alike).scatter(1, some[:, None], 0).topk(min(3, len(some) - 1), 0).values.mean(0)
+
+    # A small one may be a part of one that was missed, if the core's own parts look like whole things too.
+    likeness, ratio = likeness_to(core), proposals.area / proposals.area[core, None]
+    within = (proposals.shares[core] > 0.9) & (ratio > 0.1) & (ratio < 0.6)
+    best = wholeness.masked_fill(~within, -math.inf).max(1)
+    parts = best.indices[best.values > wholeness[core] - PART_SLACK].unique()
+    if len(parts) >= 3:
+        likeness = likeness * (likeness > likeness_to(parts)).index_fill(0, core, True)
 
     # The odd-coloured one: as whole as the core and of its very form, whatever it looks like inside.
     form = torch.stack([proposals.area.log() / 0.4, proposals.ellipses.elongation.log() / 0.2], 1)

@@ -1,0 +1,101 @@
+"""The accuracy tables: learn on each texture's first picture, and test on the rest.
+
+    python -m benchmarks.accuracy DATASET... [--stages] [--csv FILE]
+
+A data set holds a folder for each texture, with NAME.labels.png beside each picture. Where NAME.csv gives each
+label's full_area, and a higher label lies over a lower one, the completed outlines are scored too.
+"""
+
+import argparse
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+import texeltorch
+from benchmarks.completion import full_area_errors, orders_right
+from texeltorch.evaluation.protocol import turns
+from texeltorch.evaluation.scores import SCORES, SIZE_ERRORS, score
+from texeltorch.images.files import read_labels
+from texeltorch.images.find import find_pictures
+from texeltorch.images.render import View
+
+PAPER = {"refine": False}
+STAGES = {
+    "default": {},
+    "parts=false": {"parts": False},
+    "refine=false": PAPER,
+    "refine=false parts=false": PAPER | {"parts": False},
+    "refine=false costs=heuristic": PAPER | {"costs": "heuristic"},
+    **{f"refine=false K={K}": PAPER | {"K": K} for K in (2, 3, 5, 6)},
+    **{f"refine=false Lambda=1/{n}": PAPER | {"Lambda": 1 / n} for n in (200, 50)},
+    "refine=false diameter=TRUE": PAPER | {"diameter": "true"},  # a user's hint, taken from the labels
+}
+
+
+def view_of(file):
+    labels, areas = read_labels(file.truth), None
+    if (table := file.path.with_suffix(".csv")).exists():
+        areas = pd.read_csv(table, index_col="label")["full_area"]
+        areas = areas.reindex(range(1, labels.max() + 1)).to_numpy()
+    return View(file.read(), labels, areas)
+
+
+def rows_of(dataset, turn, stages):
+    """A row for each stage and test picture."""
+    first, tests, rows = view_of(turn.train), [view_of(file) for file in turn.tests], []
+    areas = np.unique(first.labels[first.labels > 0], return_counts=True)[1]
+    for stage in stages:
+        options = STAGES[stage] | {"device": "cpu"}
+        if "diameter" in options:
+            options["diameter"] = 2 * math.sqrt(np.median(areas) / math.pi)
+        try:
+            model = texeltorch.learn(first.picture, **options)
+        except texeltorch.NothingRepeatsError:
+            model = None
+        for test in tests:
+            texels = model and model.extract(test.picture)
+            row = score(test.labels, np.zeros_like(test.labels) if texels is None else texels.labels)
+            if texels and test.full_area is not None:
+                errors, orders = np.abs(full_area_errors(texels, test)), orders_right(texels, test)
+                row |= {"area_errors": errors.tolist(), "order": orders.mean() if len(orders) else np.nan}
+            rows.append({"dataset": dataset, "stage": stage, "texture": turn.texture} | row)
+    return rows
+
+
+def summary(pictures):
+    """Scores are means over textures, and errors in count, size and full area are medians."""
+    figures = (
+        pictures.groupby("texture")[SCORES].mean().mean().to_dict() | pictures[SIZE_ERRORS].median().to_dict()
+    )
+    errors = pictures["area_errors"].explode().dropna() if "area_errors" in pictures else []
+    if len(errors):
+        figures |= {"full_area": errors.median(), "order": pictures["order"].mean()}
+    return pd.Series(figures)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("datasets", nargs="+", type=Path)
+    parser.add_argument(
+        "--stages", nargs="*", choices=STAGES, default=["default"], metavar="STAGE", help="alone: all"
+    )
+    parser.add_argument("--csv", type=Path, help="also write a row for each picture")
+    arguments = parser.parse_args()
+    jobs = [
+        delayed(rows_of)(dataset.name, turn, arguments.stages or list(STAGES))
+        for dataset in arguments.datasets
+        for turn in turns(find_pictures([dataset]), first_only=True)
+    ]
+    pictures = pd.DataFrame([row for rows in Parallel(n_jobs=-1, verbose=1)(jobs) for row in rows])
+    if arguments.csv:
+        pictures.to_csv(arguments.csv, index=False)
+    first = pictures[pictures["stage"] == pictures["stage"][0]]
+    print(first.groupby(["dataset", "texture"])[SCORES].mean().round(3).to_string(), end="\n\n")
+    print(pictures.groupby(["dataset", "stage"], sort=False).apply(summary).unstack().round(3).to_string())
+
+
+if __name__ == "__main__":
+    main()
