@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -90,7 +91,7 @@ def python(bench):
     row("Loading a model", lambda: texeltorch.load(bench.folder / "model.pt", bench.device), repeats=3)
     texels = model.extract(bench.small)
     regionprops = cost_of(lambda: regionprops_table(texels.labels, properties=SHAPES), 3)
-    row("Measuring", texels.measure, regionprops, "scikit-image's `regionprops_table`", 3)
+    row("Measuring", lambda: replace(texels).table, regionprops, "scikit-image's `regionprops_table`", 3)
     exports = MeasureSettings(), ExportSettings(rois=True, coco=True)
     row(
         "Labels, overlay, ROIs and COCO",
@@ -124,13 +125,11 @@ def scaling(bench, huge=False):
         row(
             f"Extraction, {tiled.size / 3e6:.0f} MP", lambda p=tiled: model.extract(p).table, large, "0.77 MP"
         )
-    crowded = bench.saved("crowded", render("kiwi", 103, diameter=11))
-    row(
-        "Extraction, 10× the texels, at an unknown scale",
-        lambda: model.extract(crowded).table,
-        small,
-        "320×240",
-    )
+    sparse = bench.saved("sparse", render("kiwi", 103, diameter=34, cover=0.066))
+    few = cost_of(lambda: model.extract(sparse).table, 3)
+    row("Extraction, 10× the texels", lambda: model.extract(bench.small).table, few, "a sparse picture", 3)
+    halved = bench.saved("halved", render("kiwi", 104, diameter=17))
+    row("Extraction at half the magnification", lambda: model.extract(halved).table, small, "the learned one")
     one = cost_of(lambda: bench.learn(bench.train))
     row("Learning, 10× the pixels", lambda: bench.learn(bench.large), one, "320×240")
     many = [render("kiwi", seed, diameter=34).picture for seed in range(110, 120)]

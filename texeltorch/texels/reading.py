@@ -11,11 +11,12 @@ from texeltorch.segmentation.cues import Units, measure_cues
 from texeltorch.texels.completion import complete
 from texeltorch.texels.extraction import Extraction
 from texeltorch.texels.magnification import Fit, estimate_scale
-from texeltorch.texels.scenes import View, scaled_shape, view_of, whole_of, window_of
+from texeltorch.texels.scenes import View, area_of, scaled_shape, view_of, whole_of, window_of
 from texeltorch.texels.template import Template
-from texeltorch.texels.tiles import Found, find_in_tiles
+from texeltorch.texels.tiles import TILE, Found, find_in_tiles
 
-PROBE_PIXELS = 410_000  # working pixels from which a picture's scale is judged
+PROBE_PIXELS = 130_000  # working pixels from which a picture's scale is judged
+ONE_TILE = TILE**2  # a picture of no more is its own first probe, as that reading is then the result
 MOST_WORKING_PIXELS = 1_000_000_000
 
 
@@ -30,9 +31,9 @@ class Reader:
 
     def scale(self, zoom: float, learned: Fit) -> float:
         """The width of this picture's texels over that of the learned ones; 1 unless they fit badly."""
-        if self._probe(window_of(self.picture, PROBE_PIXELS / zoom**2), zoom).resembles(learned):
+        whole, window = whole_of(self.picture), window_of(self.picture, PROBE_PIXELS / zoom**2)
+        if self._probe(whole if area_of(whole) * zoom**2 <= ONE_TILE else window, zoom).resembles(learned):
             return 1.0
-        window = window_of(self.picture, PROBE_PIXELS / 3 / zoom**2)
         return estimate_scale(lambda scale: self._probe(window, zoom / scale), learned)
 
     def read(self, zoom: float, template: Template, longest: float) -> Found:
@@ -41,7 +42,7 @@ class Reader:
         if math.prod(shape) > MOST_WORKING_PIXELS:
             size = f"{shape[1]}x{shape[0]}"
             raise TexeltorchError(f"{self.picture.name} would be enlarged to {size} pixels: check scale=")
-        if math.prod(shape) > PROBE_PIXELS:  # an empty tile must not take its noise for strong edges
+        if math.prod(shape) > ONE_TILE:  # an empty tile must not take its noise for strong edges
             window = window_of(self.picture, PROBE_PIXELS / zoom**2)
             units = measure_cues(
                 view_of(self.picture, window, scaled_shape(window, zoom), self.device).rgb

@@ -12,7 +12,7 @@ from torch import Tensor
 from texeltorch.images.picture import Picture, Window
 from texeltorch.segmentation.cues import blur, is_featureless
 
-BLANK_PIXELS = 250_000  # that tell whether a picture is blank
+BLANK_PIXELS = 130_000  # that tell whether a picture is blank
 SMALLEST_SIDE = 16  # px; a thinner view is stretched to this
 
 

@@ -37,7 +37,7 @@ PROPERTIES = {
     "parts": Property(0.7, (0.4, 0.0), (0.65, 0.0), True),  # the root of the similarity S to the union
 }
 CHROMA, FORM, PARTS = slice(3, 5), slice(6, 8), 10  # columns
-GENERIC_OFFSET, REFINED_OFFSET = 3.6, -12.0  # nats; higher finds more, and more that is false
+GENERIC_OFFSET, REFINED_OFFSET = 3.1, -12.0  # nats; higher finds more, and more that is false
 FRAME_PARDON = 0.5  # share of the costs `of_the_whole` that a texel cut by the frame is spared
 CUT = 0.05  # share of its outline on the frame from which a texel counts as cut
 SMALLEST = 12  # px at the working scale
