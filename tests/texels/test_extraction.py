@@ -98,6 +98,6 @@ def test_sparse_texels_beside_a_coin_and_a_scale_bar():
 def test_a_large_photo_is_learned_at_a_working_scale():
     view = render("buttons", 0, shape=(300, 400), diameter=30)
     pixels = Image.fromarray(view.picture.pixels).resize((2400, 1800), Image.Resampling.BICUBIC)
-    model = texeltorch.learn(pixels, refine=False)
+    model = texeltorch.learn(pixels)
     assert model.diameter == pytest.approx(180, rel=0.2)
-    assert f(model, pixels, view.labels.repeat(6, 0).repeat(6, 1)) > 0.8
+    assert f(model, pixels, view.labels.repeat(6, 0).repeat(6, 1)) > 0.9

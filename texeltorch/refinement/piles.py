@@ -19,7 +19,7 @@ GAIN, TINT = 0.12, 0.03  # of a texel's brightness, and of each of its channels
 COVER = (0.25, 1.5)  # the texels' area over the pile's
 SHAKE = 0.27  # lattice steps
 HALO = 0.4  # share of the piles whose texels bring their own surroundings, such as a bubble's dark wall
-BARRED = 0.15  # share of the piles with a scale bar
+BARRED = 0.25  # share of the piles with a scale bar
 SHADOW = 0.7  # the darkest
 
 
@@ -89,16 +89,19 @@ def paste_piles(
     canvas = canvas.lerp(colour[:, rim], torch.where(rim > solid, alpha[rim], 0))
     order = torch.where(owner < 0, 0, texel[owner] + 1).view(count, PATCH, PATCH)
     light = 1 - chance.uniform(count, 1, 1, low=-0.1, high=SHADOW).clamp(min=0) * _shadows(order, chance)
-    bars, ink = _scale_bars(count, chance), (chance.uniform(count, 1, 1) > 0.4).float()
+    bars, ink = _scale_bars(count, chance)
     return torch.where(bars, ink, canvas.view(3, *order.shape) * light).transpose(0, 1), order * ~bars
 
 
-def _scale_bars(count: int, chance: Chance) -> Tensor:
-    """(count, PATCH, PATCH) bool: a long level bar across some of the piles, to be taught as no texel."""
+def _scale_bars(count: int, chance: Chance) -> tuple[Tensor, Tensor]:
+    """A scale bar or ruler across some of the piles, to be taught as no texel: its mask, and its grey."""
     steps = torch.arange(PATCH, device=chance.device)
     row, column = chance.uniform(2, count, 1, 1, high=PATCH)
-    height = chance.uniform(count, 1, 1, low=1.5, high=6) * (chance.uniform(count, 1, 1) < BARRED)
-    return ((steps[:, None] - row).abs() < height) & ((steps - column).abs() < 0.6 * PATCH)
+    shown, ruled, light = chance.uniform(3, count, 1, 1)
+    height = chance.uniform(count, 1, 1, low=1.5, high=6) * (1 + 2 * (ruled < 0.4)) * (shown < BARRED)
+    mask = ((steps[:, None] - row).abs() < height) & ((steps - column).abs() < 0.6 * PATCH)
+    ticks = (ruled < 0.4) & (steps % (4 + 20 * ruled) < 1.2) & (steps[:, None] < row)
+    return mask, ((light > 0.3) != ticks) * (1.05 - 0.25 * light)
 
 
 class _Layout(NamedTuple):

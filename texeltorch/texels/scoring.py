@@ -32,12 +32,12 @@ PROPERTIES = {
     "contrast": Property(0.2, (0.9, 0.1), (0.25, 0.6)),
     "convexity": Property(0.25, (0.1, 0.0), (0.3, 0.0)),
     "ellipticity": Property(0.35, (0.4, 0.0), (0.2, 0.0), True),
-    "edge": Property(0.2, (0.7, 0.0), (0.0, 0.0)),
+    "edge": Property(0.2, (0.7, 0.0), (0.2, 0.0)),
     "valley": Property(0.25, (0.1, 0.0), (0.6, 0.0)),
     "parts": Property(0.7, (0.4, 0.0), (0.65, 0.0), True),  # the root of the similarity S to the union
 }
 CHROMA, FORM, PARTS = slice(3, 5), slice(6, 8), 10  # columns
-GENERIC_OFFSET, REFINED_OFFSET = 3.1, -12.0  # nats; higher finds more, and more that is false
+GENERIC_OFFSET, REFINED_OFFSET = 3.1, -12.4  # nats; higher finds more, and more that is false
 FRAME_PARDON = 0.5  # share of the costs `of_the_whole` that a texel cut by the frame is spared
 CUT = 0.05  # share of its outline on the frame from which a texel counts as cut
 SMALLEST = 12  # px at the working scale
@@ -87,9 +87,9 @@ def _evidence(regions: Regions, nodes: Tensor, rounder: Tensor) -> Tensor:
     if not is_refined(regions):
         closure = 0.3 * (outline[:, LOG_EDGE] - join[:, LOG_EDGE])
         return closure + 0.6 * rounder + 0.7 * size - 0.25 * cut + GENERIC_OFFSET
-    parting = regions.join[regions.parent[nodes], WALL].clamp(max=0.5)  # from its likeliest other half
-    closure = 6.7 * outline[:, WALL] + 12 * outline[:, SADDLE] + 2.5 * parting - 2.3 * join[:, WALL]
-    return closure + 0.7 * rounder + size - 0.4 * cut + REFINED_OFFSET
+    parting = (regions.join[regions.parent[nodes], WALL].clamp(max=0.5) + 0.02).log()  # from its other half
+    closure = 6.7 * outline[:, WALL] + 12 * outline[:, SADDLE] + 1.1 * parting - 2.3 * join[:, WALL]
+    return closure + 3 * regions.fill[nodes, INSIDE] + 0.7 * (rounder + size) - 0.2 * cut + REFINED_OFFSET
 
 
 def learn_scorer(
@@ -110,7 +110,8 @@ def _candidates(regions: Regions) -> Tensor:
     worth = (regions.area >= SMALLEST) & (regions.cut < 0.7)
     if is_refined(regions):
         worth &= (regions.outline[:, WALL] > 0.25) & (regions.fill[:, INSIDE] > 0.3)
-        worth &= regions.join[regions.parent, SADDLE] > 0.4
+        parting = regions.join[regions.parent]
+        worth &= (parting[:, SADDLE] > 0.4) & (parting[:, WALL] > 0.05)
     return worth.nonzero()[:, 0]
 
 

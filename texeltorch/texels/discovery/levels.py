@@ -24,7 +24,8 @@ SEARCH_PIXELS = 130_000  # per picture and magnification; more see more texels a
 ZOOM_STEP = 3.0  # between the magnifications at which a large picture is searched
 WIDEST_IN_DETAIL = 60  # px; a wider texel is left to the next magnification down, which sees more of them
 HINTED_DIAMETER = 40  # px, at most, of a hinted texel while it is searched for
-LEAST_BELIEF = 0.006  # in a level's third best member; under it nothing repeats
+LEAST_BELIEF = 0.006  # in a level's third best member; chance patches in a portrait reach 0.004
+LEAST_SAVING = 4.0  # px; three clean specks of 10 px save more
 THUMBNAIL = 240  # px, the longest side
 
 
@@ -87,7 +88,7 @@ def find_seeds(pictures: Sequence[Picture], settings: LearnSettings, device: tor
         if search.zoom == zooms[0] or mode.diameter < WIDEST_IN_DETAIL
     ]
     rivals.sort(key=lambda rival: -rival[0].saving(rival[1]))
-    if not rivals or (not hint and rivals[0][1].belief[2] < LEAST_BELIEF):
+    if not rivals or not (hint or _repeats(rivals[0][1])):
         raise NothingRepeatsError(f"nothing repeats in {pictures[0].name}: no texel to learn")
     search, mode = rivals[0]
     members, belief = kin_of(search.proposals, mode, any_size=not hint)
@@ -95,6 +96,10 @@ def find_seeds(pictures: Sequence[Picture], settings: LearnSettings, device: tor
     return Seeds(
         search.windows, search.zoom, search.proposals.paint(members), belief, levels, search.similarities
     )
+
+
+def _repeats(mode: Mode) -> bool:
+    return float(mode.belief[2]) > LEAST_BELIEF and mode.saving > LEAST_SAVING
 
 
 def _search(
