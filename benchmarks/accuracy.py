@@ -2,8 +2,8 @@
 
     python -m benchmarks.accuracy DATASET... [--stages] [--csv FILE]
 
-A data set holds a folder for each texture, with NAME.labels.png beside each picture. Where NAME.csv gives each
-label's full_area, and a higher label lies over a lower one, the completed outlines are scored too.
+A data set holds a folder for each texture, with NAME.labels.png beside each picture. Where NAME.csv gives
+each label's full_area, and a higher label lies over a lower one, the completed outlines are scored too.
 """
 
 import argparse

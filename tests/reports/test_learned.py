@@ -9,7 +9,7 @@ from PIL import Image
 
 from texeltorch.images.render import render
 from texeltorch.reports.learned import draw_learned, hints, tree_layout
-from texeltorch.texels.template import learn_template
+from texeltorch.texels.occlusion.template import learn_template
 
 
 def level(colour):

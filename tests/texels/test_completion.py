@@ -13,9 +13,9 @@ from benchmarks.completion import from_true_labels, full_area_errors, orders_rig
 from texeltorch.errors import TexeltorchError
 from texeltorch.images.render import View, render
 from texeltorch.storage import from_state, to_state
-from texeltorch.texels.completion import complete
+from texeltorch.texels.occlusion.completion import complete
+from texeltorch.texels.occlusion.template import Template, learn_template, sample
 from texeltorch.texels.result import Texels
-from texeltorch.texels.template import Template, learn_template, sample
 
 SHAPES = {
     "disc": lambda x, y: np.hypot(x, y) < 15,

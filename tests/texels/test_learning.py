@@ -30,6 +30,17 @@ def test_the_whole_is_chosen_and_not_its_parts(kind, diameter):
     assert model.levels[0].diameter == pytest.approx(diameter, rel=0.2)
 
 
+def test_the_cores_are_offered_as_another_level(plain_kiwi):
+    chosen, *others = plain_kiwi.levels
+    centres = [
+        TRAIN.picture.pixels[(y0 + y1) // 2, (x0 + x1) // 2] for x0, y0, x1, y1 in (o.example for o in others)
+    ]
+    assert any(
+        level.diameter < chosen.diameter / 2.5 and pale.min() > 130
+        for level, pale in zip(others, centres, strict=True)
+    )
+
+
 def test_hints_select_the_cores():
     view = render("kiwi", 0, diameter=70)
     top = regionprops(view.labels)[-3:]

@@ -6,9 +6,9 @@ import torch
 
 from texeltorch.images.render import render
 from texeltorch.texels import enlarging
-from texeltorch.texels.completion import Completion, complete
 from texeltorch.texels.enlarging import resize_labels, to_full_size
-from texeltorch.texels.template import learn_template
+from texeltorch.texels.occlusion.completion import Completion, complete
+from texeltorch.texels.occlusion.template import learn_template
 from texeltorch.texels.tiles import Found, find_in_tiles
 
 

@@ -16,7 +16,7 @@ from texeltorch.reports.plots import INK
 if TYPE_CHECKING:
     from texeltorch.texels.discovery.levels import Level
     from texeltorch.texels.model import TexelModel
-    from texeltorch.texels.template import Template
+    from texeltorch.texels.occlusion.template import Template
     from texeltorch.texels.union import TreeUnion
 
 MOST_LEVELS = 4  # side by side; more would be too small to judge

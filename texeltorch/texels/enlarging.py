@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from texeltorch.texels.completion import Completion
+from texeltorch.texels.occlusion.completion import Completion
 from texeltorch.texels.tiles import Found
 
 SMOOTHING = 1.4  # working px, width of the voting kernel; more flattens stair steps, and blunts tips

@@ -18,8 +18,8 @@ from texeltorch.texels.enlarging import resize_labels
 from texeltorch.texels.extraction import generic_view, keep_labels, refined_view
 from texeltorch.texels.magnification import Fit
 from texeltorch.texels.model import TexelModel
+from texeltorch.texels.occlusion.template import learn_template
 from texeltorch.texels.scenes import View, is_blank, montage
-from texeltorch.texels.template import learn_template
 
 log = logging.getLogger("texeltorch")
 

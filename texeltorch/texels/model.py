@@ -13,16 +13,16 @@ from texeltorch.refinement.network import Network
 from texeltorch.segmentation.cues import Units
 from texeltorch.settings import ExtractSettings, LearnSettings
 from texeltorch.storage import from_state, save_model, to_state
-from texeltorch.texels.completion import complete
 from texeltorch.texels.discovery.levels import Level
 from texeltorch.texels.enlarging import to_full_size
 from texeltorch.texels.extraction import Extraction, extract, generic_view, refined_view
 from texeltorch.texels.magnification import Fit
+from texeltorch.texels.occlusion.completion import complete
+from texeltorch.texels.occlusion.template import Template
 from texeltorch.texels.reading import Reader
 from texeltorch.texels.result import Texels
 from texeltorch.texels.scenes import View, is_blank
 from texeltorch.texels.scoring import Scorer
-from texeltorch.texels.template import Template
 from texeltorch.texels.tiles import Found, find_in_tiles
 from texeltorch.texels.union import TreeUnion
 

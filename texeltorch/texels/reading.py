@@ -8,11 +8,11 @@ import torch
 from texeltorch.errors import TexeltorchError
 from texeltorch.images.picture import Picture, Window
 from texeltorch.segmentation.cues import Units, measure_cues
-from texeltorch.texels.completion import complete
 from texeltorch.texels.extraction import Extraction
 from texeltorch.texels.magnification import Fit, estimate_scale
+from texeltorch.texels.occlusion.completion import complete
+from texeltorch.texels.occlusion.template import Template
 from texeltorch.texels.scenes import View, area_of, scaled_shape, view_of, whole_of, window_of
-from texeltorch.texels.template import Template
 from texeltorch.texels.tiles import TILE, Found, find_in_tiles
 
 PROBE_PIXELS = 130_000  # working pixels from which a picture's scale is judged

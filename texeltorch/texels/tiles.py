@@ -8,7 +8,7 @@ from itertools import pairwise, product
 import torch
 from torch import Tensor
 
-from texeltorch.texels.completion import Completion
+from texeltorch.texels.occlusion.completion import Completion
 
 TILE = 640  # px, longest side of a tile's core; larger tiles waste less on margins and take more memory
 CORE_MARGINS = 4  # a core may be this many margins wide, so that wide texels do not multiply the work

@@ -14,7 +14,7 @@ from texeltorch.memo import remembered
 from texeltorch.segmentation.cues import is_featureless, measure_cues, resize
 from texeltorch.segmentation.outlines import circle
 from texeltorch.settings import LearnSettings
-from texeltorch.texels.discovery.clusters import Mode, kin_of
+from texeltorch.texels.discovery.clusters import Mode, clusters, kin_of
 from texeltorch.texels.discovery.modes import find_modes, with_wholes
 from texeltorch.texels.discovery.proposals import Proposals, propose
 from texeltorch.texels.enlarging import resize_labels
@@ -26,6 +26,7 @@ WIDEST_IN_DETAIL = 60  # px; a wider texel is left to the next magnification dow
 HINTED_DIAMETER = 40  # px, at most, of a hinted texel while it is searched for
 LEAST_BELIEF = 0.006  # in a level's third best member; chance patches in a portrait reach 0.004
 LEAST_SAVING = 4.0  # px; three clean specks of 10 px save more
+LEVELS = 4  # shown to the user
 THUMBNAIL = 240  # px, the longest side
 
 
@@ -34,7 +35,6 @@ class Level:
     """One thing that repeats in the training picture, with the hints that select it."""
 
     diameter: float  # px
-    saving: float  # per 1000 pixels searched
     count: int
     example: list[int]  # x0, y0, x1, y1 of one instance
     thumbnail: Tensor  # (h, w, 3) uint8, with instances outlined
@@ -53,7 +53,7 @@ class Search:
 
     def saving(self, mode: Mode) -> float:
         """A mode's saving, comparable across magnifications."""
-        return 1000 * mode.saving / self.view.valid.numel()
+        return mode.saving / self.view.valid.numel()
 
 
 @dataclass(frozen=True)
@@ -92,10 +92,36 @@ def find_seeds(pictures: Sequence[Picture], settings: LearnSettings, device: tor
         raise NothingRepeatsError(f"nothing repeats in {pictures[0].name}: no texel to learn")
     search, mode = rivals[0]
     members, belief = kin_of(search.proposals, mode, any_size=not hint)
-    levels = [_level(*rival) for rival in rivals[:5]]
+    levels = [
+        _level(*rival) for rival in _distinct(rivals + [(search, other) for other in _finer(search, mode)])
+    ]
     return Seeds(
         search.windows, search.zoom, search.proposals.paint(members), belief, levels, search.similarities
     )
+
+
+def _finer(search: Search, chosen: Mode) -> list[Mode]:
+    """What hints of a few smaller diameters would find: crisp parts save too little to be rivals."""
+    proposals, modes = search.proposals, []
+    for diameter in (share * chosen.diameter for share in (0.15, 0.28, 0.5)):
+        near = (proposals.area / (math.pi * diameter**2 / 4)).log().abs() < 0.6
+        if near.sum() > 8:
+            modes += clusters(
+                proposals, diameter, proposals.wholeness.masked_fill(~near, -math.inf).topk(8).indices
+            )[:1]
+    return modes
+
+
+def _distinct(rivals: list[tuple[Search, Mode]]) -> list[tuple[Search, Mode]]:
+    """The first, then the most whole-looking of each other size."""
+    kept = rivals[:1]
+    for search, mode in sorted(
+        rivals[1:], key=lambda r: -float(r[0].proposals.wholeness[r[1].members[:6]].mean())
+    ):
+        ratios = (mode.diameter / search.zoom * other.zoom / known.diameter for other, known in kept)
+        if all(abs(math.log(ratio)) > 0.3 for ratio in ratios):
+            kept.append((search, mode))
+    return kept[:LEVELS]
 
 
 def _repeats(mode: Mode) -> bool:
@@ -164,4 +190,4 @@ def _level(search: Search, mode: Mode) -> Level:
         [255, 0, 255], dtype=torch.uint8, device="cpu"
     )
     example = box.round().clamp(min=0).long().tolist()
-    return Level(mode.diameter / search.zoom, search.saving(mode), len(members), example, thumbnail)
+    return Level(mode.diameter / search.zoom, len(members), example, thumbnail)

@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from texeltorch.texels.contacts import UNSEEN, Contacts, find_contacts, scene_of
-from texeltorch.texels.posing import Poses, fit, outline_noise, to_picture
-from texeltorch.texels.template import Template, turns
+from texeltorch.texels.occlusion.contacts import UNSEEN, Contacts, find_contacts, scene_of
+from texeltorch.texels.occlusion.posing import Poses, fit, outline_noise, to_picture
+from texeltorch.texels.occlusion.template import Template, turns
 
 START_ANGLES = 12  # turns from which a fit starts, each also mirrored; time grows in step
 RIVALS = 4  # starts that are fitted to the end

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from texeltorch.texels.template import Template, sample
+from texeltorch.texels.occlusion.template import Template, sample
 
 PIXEL_NOISE = 0.5  # px, deviation of a found outline from the true one
 INDEPENDENT_POINTS = 6.0  # what a whole outline counts for against the priors; its errors are correlated

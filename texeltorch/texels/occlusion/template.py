@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from texeltorch.errors import TexeltorchError
-from texeltorch.texels.contacts import OUTLINE_POINTS, UNSEEN, Contacts, find_contacts, scene_of
+from texeltorch.texels.occlusion.contacts import OUTLINE_POINTS, UNSEEN, Contacts, find_contacts, scene_of
 
 MAP_SIZE = 72  # px, side of the template's maps
 SEARCH_SIZE = 24  # px, side of the patches that registration compares; its time grows as the square

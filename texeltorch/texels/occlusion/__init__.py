@@ -1,0 +1,1 @@
+"""The complete texel: its template, who lies over whom, and what is hidden."""
