@@ -75,6 +75,12 @@ def test_boxes_keep_texels_out(kiwi):
     assert score(truth, labels)["f"] > 0.9
 
 
+def test_cut_outs_on_a_transparent_ground_can_be_learned():
+    image = Image.fromarray(np.dstack([PIXELS, np.uint8(255) * (VIEW.labels > 0)]))
+    labels = texeltorch.learn(image).extract(image).labels
+    assert score(VIEW.labels, labels)["f"] > 0.9 and not labels[VIEW.labels == 0].any()
+
+
 def test_tiles_lose_and_double_nothing(kiwi):
     view = render("kiwi", 3, shape=(200, 2200), diameter=40)
     assert f(kiwi, view.picture, view.labels) > 0.96

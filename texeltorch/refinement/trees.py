@@ -50,7 +50,8 @@ def is_refined(regions: Regions) -> bool:
 def _read(planes: Tensor, valid: Tensor) -> tuple[Tensor, Tensor, tuple[Tensor, ...]]:
     """The basins (0 = background), the fill plane and the seam planes."""
     inside, outline, depth = planes
-    foreground = (inside > 0.5) & valid
+    inside, depth = inside * valid, depth * valid
+    foreground = inside > 0.5
     relief = blur((OUTLINE_WEIGHT * outline - depth)[None], 0.7)[0]
     basin = (basins(torch.where(foreground, relief, 2)) + 1) * foreground
     wall = torch.maximum(outline, 1 - inside)

@@ -52,8 +52,8 @@ class Proposals:
     def wholeness(self) -> Tensor:
         """(N,) log-odds, up to a constant, of a whole thing against a chance patch."""
         drawn = OUTLINE_SUPPORT * self.outlines.support + WEAKEST_SUPPORT * self.outlines.weakest
-        rim = self.ellipses.place(1.15 * circle(SPOKES, self.nodes.device))
-        unseen = sample((~self.valid).float()[None], rim)[0].amax(1) > 0
+        within = self.ellipses.place(0.7 * circle(SPOKES, self.nodes.device))
+        unseen = sample((~self.valid).float()[None], within)[0].amax(1) > 0
         return torch.cat([self.node_wholeness, drawn - OUTLINE_HANDICAP]).masked_fill(unseen, -math.inf)
 
     @cached_property
