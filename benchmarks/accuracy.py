@@ -22,6 +22,7 @@ from texeltorch.images.files import read_labels
 from texeltorch.images.find import find_pictures
 from texeltorch.images.render import View
 
+COLUMNS = [*SCORES, *SIZE_ERRORS, "full_area", "order"]
 PAPER = {"refine": False}
 STAGES = {
     "default": {},
@@ -94,7 +95,12 @@ def main():
         pictures.to_csv(arguments.csv, index=False)
     first = pictures[pictures["stage"] == pictures["stage"][0]]
     print(first.groupby(["dataset", "texture"])[SCORES].mean().round(3).to_string(), end="\n\n")
-    print(pictures.groupby(["dataset", "stage"], sort=False).apply(summary).unstack().round(3).to_string())
+    print(
+        pictures.groupby(["dataset", "stage"], sort=False)
+        .apply(lambda rows: summary(rows).reindex(COLUMNS))
+        .round(3)
+        .to_string()
+    )
 
 
 if __name__ == "__main__":

@@ -11,10 +11,8 @@ from texeltorch.segmentation.cues import Cues, basins, blur, resize
 from texeltorch.segmentation.hierarchies import ADDED_FILL, ADDED_SEAM, mosaic_of, nested_tree
 from texeltorch.segmentation.regions import Regions, describe_regions
 
-ZOOMS = (
-    1.0,
-    0.55,
-)  # of the working scale, at which the network reads a picture: the second is for large texels
+# The network reads a picture at these multiples of the working scale; the second is for large texels.
+ZOOMS = (1.0, 0.55)
 OUTLINE_WEIGHT = 2.0  # against depth; more follows edges more closely and makes more basins
 
 # A wall is an outline or the background; a saddle is how shallow a texel is there.

@@ -24,20 +24,8 @@ from texeltorch.texels.scenes import View, is_blank, montage
 log = logging.getLogger("texeltorch")
 
 SAMPLED_PICTURES = 3  # learned from; each more costs about a fifth more time
-TRIED_TWELFTHS = (
-    0,
-    4,
-    8,
-    2,
-    6,
-    10,
-    1,
-    5,
-    9,
-    3,
-    7,
-    11,
-)  # of a list: where to look for some that are not blank
+# Where in a list of pictures to look for some that are not blank.
+TRIED_TWELFTHS = (0, 4, 8, 2, 6, 10, 1, 5, 9, 3, 7, 11)
 WORKING_DIAMETER = 35.0  # px to which larger texels are shrunk; more is truer, and slower as its square
 TEACHING_PIXELS = 350_000  # per picture, at most
 SURE, LIKELY = 0.4, 0.08  # the beliefs from which a first instance teaches, and is kept out of the background

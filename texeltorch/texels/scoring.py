@@ -41,9 +41,8 @@ GENERIC_OFFSET, REFINED_OFFSET = 3.1, -12.4  # nats; higher finds more, and more
 FRAME_PARDON = 0.5  # share of the costs `of_the_whole` that a texel cut by the frame is spared
 CUT = 0.05  # share of its outline on the frame from which a texel counts as cut
 SMALLEST = 12  # px at the working scale
-LEAST_MATCHED = (
-    -2.0
-)  # log-odds of a root under which its parts, which can only lower them, count as unmatched
+# Log-odds of a root under which its parts, which can only lower them, count as unmatched.
+LEAST_MATCHED = -2.0
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from texeltorch.texels.scenes import View, area_of, extent, montage, window_of
 SEARCH_PIXELS = 130_000  # per picture and magnification; more see more texels and cost time in proportion
 ZOOM_STEP = 3.0  # between the magnifications at which a large picture is searched
 WIDEST_IN_DETAIL = 60  # px; a wider texel is left to the next magnification down, which sees more of them
-HINTED_DIAMETER = 40  # px, at most, of a hinted texel while it is searched for
+HINTED_DIAMETER = 24  # px, at least, of a hinted texel while it is searched for, if the picture allows
 LEAST_BELIEF = 0.006  # in a level's third best member; chance patches in a portrait reach 0.004
 LEAST_SAVING = 4.0  # px; three clean specks of 10 px save more
 LEVELS = 4  # shown to the user
@@ -91,7 +91,7 @@ def find_seeds(pictures: Sequence[Picture], settings: LearnSettings, device: tor
     if not rivals or not (hint or _repeats(rivals[0][1])):
         raise NothingRepeatsError(f"nothing repeats in {pictures[0].name}: no texel to learn")
     search, mode = rivals[0]
-    members, belief = kin_of(search.proposals, mode, any_size=not hint)
+    members, belief = kin_of(search.proposals, mode)
     levels = [
         _level(*rival) for rival in _distinct(rivals + [(search, other) for other in _finer(search, mode)])
     ]
