@@ -48,8 +48,6 @@ class Bench:
         self.large = self.saved("large", render("kiwi", 102, shape=(759, 1012), diameter=34))
         self.model, self.plain = (self.learn(self.train, refine=refine) for refine in (True, False))
         self.model.save(folder / "model.pt")
-        self.recipe = cost_of(lambda: recipe(self.small), 9)
-        print(f"The recipe takes {1000 * self.recipe.cpu:.0f} ms at 320x240.\n")
         print("| What | Seconds | Peak MB | Times | Baseline |\n|---|---|---|---|---|")
 
     def saved(self, name, view):
@@ -63,7 +61,10 @@ class Bench:
 
     def row(self, what, work, baseline=None, against="the recipe", repeats=1, wall=False):
         cost, clock = cost_of(work, repeats), int(wall or self.device != "cpu")
-        ratio = cost[clock] / (baseline or self.recipe)[clock]
+        if baseline is None:  # timed beside each row, as a machine's pace drifts
+            baseline = cost_of(lambda: recipe(self.small), 9)
+            against += f", {1000 * baseline[clock]:.0f} ms"
+        ratio = cost[clock] / baseline[clock]
         print(f"| {what} | {cost[clock]:.3g} | {cost.memory:.0f} | {ratio:.3g} | {against} |", flush=True)
         return cost
 

@@ -22,8 +22,8 @@ class Cost(NamedTuple):
 
 
 def cost_of(work, repeats=1):
-    """The cheapest of some runs, each without remembered segmentations."""
-    return min(_once(work) for _ in range(repeats))
+    """The median of some runs, each without remembered segmentations."""
+    return sorted(_once(work) for _ in range(repeats))[(repeats - 1) // 2]
 
 
 def _once(work):

@@ -52,6 +52,13 @@ def test_hints_select_the_cores():
         assert len(cores) > 0.6 * view.labels.max() and len(cores) > 0.8 * len(table)
 
 
+def test_a_diameter_finds_the_cores_and_nothing_else_after_refinement():
+    view = render("kiwi", 0)
+    table = texeltorch.learn(view.picture, diameter=15).extract(view.picture).table
+    assert 0.8 * view.labels.max() < len(table) <= view.labels.max()
+    assert (table["intensity_mean-2"] > 130).all()  # pale, where the flesh has little blue
+
+
 def test_a_look_alike_with_other_parts_scores_lower():
     """Discs of one outline, mean colour and contrast: a spot in the middle, or four round the rim."""
     row, column = torch.arange(200)[:, None] % 50 - 25, torch.arange(250) % 50 - 25

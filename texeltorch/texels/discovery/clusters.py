@@ -82,12 +82,12 @@ def clusters(
     return modes
 
 
-def kin_of(proposals: Proposals, mode: Mode) -> tuple[Tensor, Tensor]:
+def kin_of(proposals: Proposals, mode: Mode, any_size: bool) -> tuple[Tensor, Tensor]:
     """The mode widened to other colours and sizes: disjoint proposals, and their beliefs, 1 being sure."""
     core, wholeness = mode.members[:8], proposals.wholeness
 
     def likeness_to(some: Tensor) -> Tensor:
-        near, alike = _likeness(proposals, some, KIN_SIZE, KIN_COLOUR)
+        near, alike = _likeness(proposals, some, KIN_SIZE if any_size else SIZE / 2, KIN_COLOUR)
         return (near * alike).scatter(1, some[:, None], 0).topk(min(3, len(some) - 1), 0).values.mean(0)
 
     # A small one may be a part of one that was missed, if the core's own parts look like whole things too.

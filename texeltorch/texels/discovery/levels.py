@@ -91,7 +91,7 @@ def find_seeds(pictures: Sequence[Picture], settings: LearnSettings, device: tor
     if not rivals or not (hint or _repeats(rivals[0][1])):
         raise NothingRepeatsError(f"nothing repeats in {pictures[0].name}: no texel to learn")
     search, mode = rivals[0]
-    members, belief = kin_of(search.proposals, mode)
+    members, belief = kin_of(search.proposals, mode, any_size=not hint)
     levels = [
         _level(*rival) for rival in _distinct(rivals + [(search, other) for other in _finer(search, mode)])
     ]
