@@ -10,6 +10,7 @@ SIZE_SLACK = 1.3  # texels this much wider or narrower than learned are read wel
 SCORE_SLACK = 1.0  # nats by which they may fit worse than the training picture's did
 TRIED_SCALES = (0.5, 2.0)
 SURE = 4.0  # log-odds past which a texel is no surer
+MISFIT = 0.4  # exponent on the ratio of widths: at a wrong size, small losses escape the share explained
 MARGIN = 1.1  # another scale must explain this much more, for pictures of one set mostly share theirs
 
 
@@ -43,14 +44,15 @@ def estimate_scale(fit_at: Callable[[float], Fit], learned: Fit) -> float:
     """The scale that explains most, among a few; `fit_at(scale)` reads one window shrunk by that scale."""
     fits = {scale: fit_at(scale) for scale in (1.0, *TRIED_SCALES)}
 
-    def best() -> float:
-        return max(
-            fits,
-            key=lambda scale: fits[scale].explained * (MARGIN if scale == 1 else 1) + 1e-9 * (scale == 1),
-        )
+    def merit(scale: float) -> float:
+        fit = fits[scale]
+        if not fit.explained:
+            return 0.0
+        misfit = abs(math.log(fit.diameter / learned.diameter))
+        return fit.explained * math.exp(-MISFIT * misfit) * (MARGIN if scale == 1 else 1)
 
-    scale = best()
+    scale = max(fits, key=merit)  # the first of equals, which is 1
     suggested = min(max(scale * fits[scale].diameter / learned.diameter, 1 / 3), 4.0)
     if abs(math.log(suggested / scale)) > math.log(SIZE_SLACK) / 2:  # false where nothing was found
         fits[suggested] = fit_at(suggested)
-    return best()
+    return max(fits, key=merit)
