@@ -5,6 +5,7 @@ import torch
 from tests.trees import reference
 from texeltorch.trees import matching
 from texeltorch.trees.matching import match_score, match_trees
+from texeltorch.trees.recursion import recursive_score
 
 
 def draw_pairs(seed, count, size, other_size, widest=None):
@@ -99,3 +100,18 @@ def test_an_empty_batch_has_no_scores():
     _, batch = draw_pairs(0, 0, 4, 5)
     assert match_score(*batch).shape == (0,)
     assert match_trees(*batch).assignment.shape == (0, 4)
+
+
+def test_recursion_equals_its_loop_on_tall_and_bushy_trees():
+    for widest in (1, 2, 4):
+        cases, (gain, parent, other_parent) = draw_pairs(widest, 4, 40, 70, widest)
+        gain = gain.clamp(min=0) * (parent >= 0)[:, :, None] * (other_parent >= 0)[:, None]
+        expected = [reference.recursive_match(*case) - case[0][0, 0] for case in cases]
+        np.testing.assert_allclose(recursive_score(gain, parent, other_parent), expected, atol=1e-4)
+
+
+def test_the_shortlist_holds_the_best_partners_once_each():
+    gain = torch.randn(3, 20, 128, generator=torch.Generator().manual_seed(0)).sub(1.5).clamp(min=0)
+    offered = matching._shortlist(gain).mT
+    assert (offered.sort().values.diff() > 0).all()
+    torch.testing.assert_close(gain.gather(2, offered), gain.topk(matching.SHORTLIST).values)

@@ -78,7 +78,7 @@ class Generative:
 
     def infer(self, seen: Observations) -> Posterior:
         """The E-step: the hidden states' posteriors, and Eq. 2 summed over them."""
-        log_node = (1 - self.branching).log() + seen.children[:, None] * self.branching.log()
+        log_node = torch.addr((1 - self.branching).log()[:, None], self.branching.log(), seen.children).T
         log_edge = self.emission.log_likelihood(seen.regions).unflatten(1, self.transition.shape)
         return posterior(seen.forest, self.root.log(), log_node, log_edge.add_(self.transition.log()))
 

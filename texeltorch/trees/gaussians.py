@@ -84,5 +84,5 @@ class Gaussians:
         """
         pull = self.mean / self.variance
         constant = -0.5 * (self.mean * pull + (2 * math.pi * self.variance).log()).sum(1)
-        result = torch.outer(statistics.count, constant).addmm_(statistics.total, pull.T)
-        return result.addmm_(statistics.squares, (-0.5 / self.variance).T)
+        result = (statistics.total @ pull.T).addmm_(statistics.squares, (-0.5 / self.variance).T)
+        return result.addcmul_(statistics.count[:, None], constant)

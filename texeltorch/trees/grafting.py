@@ -15,7 +15,7 @@ def prune(parent: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
 def can_move(parent: Tensor, trees: Tensor, assignment: Tensor) -> Tensor:
     """(B, n, m) bool: a node of `trees` (B, n) could take that partner, the rest of `assignment` staying."""
     own = kinship(trees)
-    own = one_hot(own.long(), 4) * ((own > 0) & (assignment >= 0)[:, None, :])[..., None]
+    own = one_hot(own.long(), 4) * ((own < 3) & (assignment >= 0)[:, None, :])[..., None]
     differs = ~one_hot(kinship(parent).T.long(), 4).bool().mT  # (m of the others, 4, m of the mover)
     return own.flatten(2).float() @ differs.float()[assignment].flatten(1, 2) == 0
 

@@ -5,6 +5,8 @@ Finding the best one is NP-hard, so two searches that fail on different trees ar
 a recursion that is exact while siblings stay grouped alike, and a greedy one that ignores grouping.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -14,7 +16,7 @@ from texeltorch.trees.recursion import recursive_assignment, recursive_score
 from texeltorch.trees.subtrees import kinship
 
 # Node pairs handled at once: memory and cache misses against the number of passes.
-PAIRS_AT_ONCE = 2**21
+PAIRS_AT_ONCE = 2**20
 # Nodes. Against a larger tree, the greedy search offers each node only its SHORTLIST best partners, which
 # makes it quadratic, not cubic; a node whose favourites all conflict then stays unmatched.
 SMALL_TREE = 48
@@ -24,9 +26,8 @@ STEPS_PER_LOOK = 16
 # Scores within this ratio differ only by the order in which float32 summed them.
 ROUNDING = 1 + 1e-6
 
-Pairs = tuple[
-    Tensor, Tensor, Tensor
-]  # gains (B, n, m) and the two sides' parents, (B or 1, n) and (B or 1, m)
+# Gains (B, n, m) and the two sides' parents, (B or 1, n) and (B or 1, m).
+Pairs = tuple[Tensor, Tensor, Tensor]
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def match_score(gain: Tensor, parent: Tensor, other_parent: Tensor) -> Tensor:
 
 
 def match_trees(gain: Tensor, parent: Tensor, other_parent: Tensor) -> Matching:
-    """Match B pairs of trees, root to root, for the largest sum of `gain` (B, n, m).
+    """Match B pairs of trees, root to root, for the largest sum of float32 `gain` (B, n, m).
 
     `parent` is (B, n), or (n,) if all pairs share the tree, and `other_parent` (B, m) or (m,), laid out as
     in `Subtrees`. Gains at padding are not read. Put the smaller trees first: that is faster.
@@ -73,16 +74,15 @@ def matched_gains(gain: Tensor, assignment: Tensor) -> Tensor:
     return torch.where(assignment >= 0, gain.gather(2, assignment.clamp(min=0)[:, :, None])[:, :, 0], 0)
 
 
-def _chunks(gain: Tensor, parent: Tensor, other_parent: Tensor) -> list[Pairs]:
+def _chunks(gain: Tensor, parent: Tensor, other_parent: Tensor) -> Iterator[Pairs]:
     """Slices of the batch with 2-D parent arrays, and no gain at roots, padding or pairs that lose."""
     step = max(1, PAIRS_AT_ONCE // (gain.shape[1] * gain.shape[2]))
-    chunks = []
     for start in range(0, len(gain), step):
         rows = slice(start, start + step)
         first, second = (one[rows] if one.dim() == 2 else one[None] for one in (parent, other_parent))
-        usable = (first >= 0)[:, :, None] & (second >= 0)[:, None, :]
-        chunks.append((torch.where(usable, gain[rows], 0).clamp_(min=0), first, second))
-    return chunks
+        ceiling, other_ceiling = (torch.where(one < 0, 0, math.inf) for one in (first, second))
+        usable = gain[rows].clamp(min=0).clamp_(max=ceiling[:, :, None]).clamp_(max=other_ceiling[:, None])
+        yield usable, first, second
 
 
 def _improvable(score: Tensor, gain: Tensor, parent: Tensor, other_parent: Tensor) -> tuple[Tensor, Pairs]:
@@ -93,28 +93,44 @@ def _improvable(score: Tensor, gain: Tensor, parent: Tensor, other_parent: Tenso
     return pairs, (gain[pairs], first, second)
 
 
+def _shortlist(gain: Tensor) -> Tensor:
+    """(B, SHORTLIST, n): each node's best partners, five times as fast as `topk` finds them.
+
+    The partner's number replaces a gain's last bits, so a plain maximum over the bits tells whose it is.
+    """
+    partners = torch.arange(gain.shape[2], dtype=torch.int32, device=gain.device)
+    last_bits = 2 ** gain.shape[2].bit_length() - 1
+    keys, best = (gain.view(torch.int32) & ~last_bits).bitwise_or_(partners), []
+    for _ in range(SHORTLIST):
+        best.append(keys.amax(2).long() & last_bits)
+        keys.scatter_(2, best[-1][:, :, None], torch.iinfo(torch.int32).min)
+    return torch.stack(best, 1)
+
+
 def _greedy(gain: Tensor, parent: Tensor, other_parent: Tensor) -> tuple[Tensor, Tensor]:
     """Take the largest gain, strike out the pairs that conflict with it, and repeat."""
     batch, size, other_size = gain.shape
-    kin, other_kin = (kinship(one).to(gain.dtype).expand(batch, -1, -1) for one in (parent, other_parent))
+    kin, other_kin = (kinship(one).expand(batch, -1, -1) for one in (parent, other_parent))
     pairs = torch.arange(batch, device=gain.device)
-    offered = None
     if other_size > SMALL_TREE:
-        gain, offered = gain.topk(SHORTLIST, sorted=False)
-    left, allowed, score = gain.clone(), torch.empty_like(gain), gain.new_zeros(batch)
-    assignment = torch.full((batch, size), -1, device=gain.device)
-    for step in range(1, min(size, other_size)):
+        offered = _shortlist(gain)
+        left = gain.mT.gather(1, offered)
+    else:
+        offered, left = None, gain.mT.clone(memory_format=torch.contiguous_format)
+    allowed, choices = torch.empty_like(left), []
+    for step in range(1, max(2, min(size, other_size))):
         if step % STEPS_PER_LOOK == 0 and not left.any():
             break
-        node = left.amax(2).argmax(1)
-        best, partner = left[pairs, node].max(1)
+        node = left.amax(1).argmax(1)
+        best, partner = left[pairs, :, node].max(1)
         if offered is None:
-            relatives = other_kin[pairs, partner][:, None, :]
+            relatives = other_kin[pairs, partner][:, :, None]
         else:
-            partner = offered[pairs, node, partner]
+            partner = offered[pairs, partner, node]
             relatives = other_kin[pairs, partner].gather(1, offered.flatten(1)).view_as(offered)
-        score += best
-        assignment[pairs, node] = torch.where(best > 0, partner, assignment[pairs, node])
-        left *= torch.eq(kin[pairs, node][:, :, None], relatives, out=allowed)
-        left[pairs, node] = 0
-    return score, assignment
+        left *= torch.eq(kin[pairs, node][:, None], relatives, out=allowed)
+        left[pairs, :, node] = 0
+        choices.append((best, node, partner))
+    best, node, partner = (torch.stack(column, 1) for column in zip(*choices, strict=True))
+    assignment = node.new_full((batch, size), -1)
+    return best.sum(1), assignment.scatter_reduce_(1, node, torch.where(best > 0, partner, -1), "amax")

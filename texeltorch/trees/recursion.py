@@ -6,11 +6,12 @@ them, c running over u's children and d over v's:
     F[u, v] = max(best one-to-one assignment of T[c, d], max F[c, v], max F[u, d])
     T[u, v] = max(g[u, v] + F[u, v], max T[c, v], max T[u, d])
 
-A cell needs only cells whose two heights have a smaller sum, so all cells of one sum are filled together.
-Gains are (B, n, m), never negative, and 0 at roots and padding; a pair whose gain is 0 is passed through
+Rows u of one height are filled together, and the terms in d are then a maximum over the subtree at v.
+Gains are (B, n, m) float32, never negative, and 0 at roots and padding; a pair whose gain is 0 is passed through
 unmatched, which skips a level on both sides at once. Parent arrays are (B, n) or (1, n).
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
@@ -27,17 +28,24 @@ WIDTH = 4
 class _Side:
     """One side's trees, with dummies after the real nodes and then a blank node that fills empty places."""
 
-    children: Tensor  # (WIDTH, B * size) int32: numbers within the tree
-    height: Tensor  # (B, size) int16; 0 at leaves
+    parent: Tensor  # (B, size)
+    children: Tensor  # (B, WIDTH, size)
+    ancestors: list[Tensor]  # each (B, size): 1, 2, 4, ... generations up; itself if that passes the root
+    height: Tensor  # (B, size); 0 at leaves
     tallest: int
 
     @property
     def size(self) -> int:
         return self.height.shape[1]
 
-    def below(self, nodes: Tensor) -> Tensor:
-        """(WIDTH, P): the children of some nodes (P,) of the flattened batch."""
-        return self.children.gather(1, nodes.long().expand(WIDTH, -1))
+    @property
+    def forks(self) -> Tensor:
+        """(B, size) bool: the nodes that have more than one child."""
+        return self.children[:, 1] < self.size - 1
+
+    def below(self, pair: Tensor, node: Tensor) -> Tensor:
+        """(WIDTH, P): the children of one node (P,) in each of some trees (P,)."""
+        return self.children.transpose(0, 1)[:, pair, node]
 
 
 @dataclass(frozen=True)
@@ -77,9 +85,11 @@ def _narrow(parent: Tensor, batch: int) -> _Side:
     trees, real = parent.shape
     nodes = torch.arange(real, device=parent.device)
     owner = parent.clamp(min=0)
-    born = (parent[:, None, :] == nodes[:, None]).cumsum(2, dtype=torch.int16)
-    rank = born.gather(1, owner[:, None, :])[:, 0] - 1
-    needed = (born[:, :, -1].long() - 2).clamp(min=0) // (WIDTH - 1)
+    family = torch.zeros_like(parent).scatter_add_(1, owner, (parent >= 0).long())
+    eldest = family.cumsum(1) - family
+    order = torch.where(parent < 0, real, parent).argsort(stable=True)
+    rank = torch.empty_like(order).scatter_(1, order, nodes.expand_as(order)) - eldest.gather(1, owner)
+    needed = (family - 2).clamp(min=0) // (WIDTH - 1)
     stop = needed.cumsum(1)
     start = stop - needed
 
@@ -96,74 +106,87 @@ def _narrow(parent: Tensor, batch: int) -> _Side:
     children.scatter_(1, torch.where(placed, holder * WIDTH + place % WIDTH, blank * WIDTH), child)
 
     # Each round doubles how far up `jump` points, and how far down a node has looked.
-    jump = pad(torch.where(placed, holder, blank), (0, 1), value=blank)
-    height = torch.zeros_like(jump)
+    jump = above = pad(torch.where(placed, holder, blank), (0, 1), value=blank)
+    height, itself, ancestors = torch.zeros_like(jump), torch.arange(blank + 1, device=parent.device), []
     for doubling in range(blank.bit_length()):
         height = height.scatter_reduce(1, jump, height + 2**doubling, "amax")
+        ancestors.append(torch.where(jump == blank, itself, jump).expand(batch, -1))
         jump = jump.gather(1, jump)
     height[:, blank] = 0
-    children = (
-        children.int().view(trees, -1, WIDTH).permute(2, 0, 1).expand(-1, batch, -1).flatten(1).contiguous()
+    tallest = int(height.max())
+    children = children.view(trees, -1, WIDTH).mT.expand(batch, -1, -1)
+    rounds = ancestors[: tallest.bit_length()]
+    return _Side(above.expand(batch, -1), children, rounds, height.expand(batch, -1), tallest)
+
+
+def _lifted(rows: Tensor, columns: Tensor, values: Tensor) -> Tensor:
+    """A copy of float32 `rows` in which those `columns` are at least those `values`.
+
+    Floats that are not negative have the order of their bits, and integers scatter four times as fast.
+    """
+    return (
+        rows.view(torch.int32).scatter_reduce(1, columns, values.view(torch.int32), "amax").view(rows.dtype)
     )
-    return _Side(children, height.short().expand(batch, -1), int(height.max()))
 
 
-def _by_level(items: Tensor, level: Tensor) -> list[Tensor]:
-    """The items of each level that has any, lowest first."""
-    groups = items.index_select(0, level.argsort(stable=True)).split(torch.bincount(level).tolist())
-    return [group for group in groups if len(group)]
+def _over_subtrees(rows: Tensor, ancestors: Iterable[Tensor]) -> Tensor:
+    """Replace each column of some rows (R, size) by the largest of its subtree's columns."""
+    for ancestor in ancestors:
+        rows = _lifted(rows, ancestor, rows)
+    return rows
 
 
-def _spread_upward(table: Tensor, side: _Side) -> Tensor:
-    """Replace each row of a contiguous table (B, size, m) by the largest of its subtree's rows."""
-    rows = table.view(-1, table.shape[2])
-    inner = side.height.flatten().nonzero()[:, 0]
-    for nodes in _by_level(inner, side.height.flatten()[inner]):
-        below = rows.index_select(0, (side.below(nodes) + (nodes - nodes % side.size)).flatten())
-        below = below.view(WIDTH, len(nodes), rows.shape[1]).amax(0)
-        rows.index_copy_(0, nodes, below.clamp_(min=rows.index_select(0, nodes)))
-    return table
-
-
-def _neighbours(tables: _Tables, cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """For flat cells [u, v] (P,), the flat cells [c, d] (16, P), [c, v] (4, P) and [u, d] (4, P)."""
-    size, other_size = tables.first.size, tables.second.size
-    row = cells.div(other_size, rounding_mode="trunc")
-    pair, v = row.div(size, rounding_mode="trunc"), cells - row * other_size
-    c = tables.first.below(row)
-    d = tables.second.below(pair * other_size + v)
-    child_rows = (c + pair * size) * other_size
-    return (child_rows[:, None] + d).flatten(0, 1), child_rows + v, d + (cells - v)
-
-
-def _read(table: Tensor, cells: Tensor) -> Tensor:
-    return table.reshape(-1).index_select(0, cells.view(-1)).view(cells.shape)
+def _assigned(subtrees: Tensor, offspring: Tensor) -> Tensor:
+    """(R, k): the best one-to-one assignment of rows (WIDTH, R, size) to columns (WIDTH, R, k)."""
+    crossed = subtrees[:, None].expand(-1, WIDTH, -1, -1).gather(3, offspring.expand(WIDTH, -1, -1, -1))
+    return (_orders(subtrees.device)[1] @ crossed.view(WIDTH**2, -1)).amax(0).view(offspring.shape[1:])
 
 
 def _fill(gain: Tensor, parent: Tensor, other_parent: Tensor) -> _Tables:
     batch, size, other_size = gain.shape
     first, second = _narrow(parent, batch), _narrow(other_parent, batch)
     gain = pad(gain, (0, second.size - other_size, 0, first.size - size))
-    # Where u or v is a leaf, F is 0 and T is the best single pair. That leaves the pairs of inner nodes.
-    subtree = _spread_upward(
-        _spread_upward(gain.mT.clone(memory_format=torch.contiguous_format), second).mT.contiguous(), first
-    )
-    tables = _Tables(first, second, gain, subtree, torch.zeros_like(gain))
+    tables = _Tables(first, second, gain, torch.empty_like(gain), torch.zeros_like(gain))
+    gain, subtree, forest = (table.flatten(0, 1) for table in (gain, tables.subtree, tables.forest))
 
-    height, other_height = first.height[:, :, None], second.height[:, None, :]
-    inner = (height > 0) & (other_height > 0) & subtree.bool()
-    cells = inner.flatten().nonzero()[:, 0].int()
-    waves = _read(height + (other_height - 1), cells)
-    assignments = _orders(gain.device)[1].to(gain.dtype)
-    for wave in _by_level(cells, waves):
-        crossed, *skips = _neighbours(tables, wave)
-        skipped = torch.cat(skips)
-        forest = (assignments @ _read(subtree, crossed)).amax(0)
-        forest = torch.maximum(forest, _read(tables.forest, skipped).amax(0))
-        best = torch.maximum(forest + _read(gain, wave), _read(subtree, skipped).amax(0))
-        tables.forest.view(-1).scatter_(0, wave.long(), forest)
-        subtree.view(-1).scatter_(0, wave.long(), best)
+    # Unless both u and v fork, the best assignment is the best single pair. So forks are listed first.
+    forks = (~second.forks).to(torch.uint8).argsort(stable=True)[:, : int(second.forks.sum(1).max())]
+    offspring = second.children.gather(2, forks[:, None].expand(-1, WIDTH, -1)).transpose(0, 1).contiguous()
+    key = (2 * first.height + ~first.forks).flatten()
+    counts = key.bincount(minlength=2 * first.tallest + 2).view(-1, 2).tolist()
+    order = key.argsort(stable=True)
+    pairs = order // first.size
+    below = first.below(pairs, order % first.size) + pairs * first.size
+    levels = zip(*(one.split([*map(sum, counts)], -1) for one in (order, pairs, below)), counts, strict=True)
+
+    for height, (rows, pair, children, (forking, _)) in enumerate(levels):
+        ancestors = [ancestor.index_select(0, pair) for ancestor in second.ancestors]
+        best = gain.index_select(0, rows)
+        if height:
+            subtrees, forests = (
+                table.index_select(0, children.flatten()).unflatten(0, (WIDTH, -1))
+                for table in (subtree, forest)
+            )
+            skipped = subtrees.amax(0)
+            among = _lifted(forests.amax(0), second.parent.index_select(0, pair), skipped)
+            among[:, -1] = 0  # the blank is the root's parent
+            assigned = _assigned(subtrees[:, :forking], offspring.index_select(1, pair[:forking]))
+            assigned = _lifted(among[:forking], forks.index_select(0, pair[:forking]), assigned)
+            among[:forking] = _over_subtrees(assigned, (one[:forking] for one in ancestors))
+            forest.index_copy_(0, rows, among)
+            best = torch.maximum(best.add_(among), skipped)
+        subtree.index_copy_(0, rows, _over_subtrees(best, ancestors))
     return tables
+
+
+def _neighbours(tables: _Tables, cells: Tensor) -> tuple[Tensor, Tensor]:
+    """For flat cells [u, v] (P,), the flat cells [c, d] (16, P), and [c, v] then [u, d] (8, P)."""
+    size, other_size = tables.first.size, tables.second.size
+    row, v = cells // other_size, cells % other_size
+    pair = row // size
+    child_rows = (tables.first.below(pair, row % size) + pair * size) * other_size
+    d = tables.second.below(pair, v)
+    return (child_rows[:, None] + d).flatten(0, 1), torch.cat([child_rows + v, d + (cells - v)])
 
 
 def _trace(tables: _Tables, pairs: Tensor) -> Tensor:
@@ -181,16 +204,15 @@ def _trace(tables: _Tables, pairs: Tensor) -> Tensor:
 
     for _ in range(tables.first.tallest + tables.second.tallest + 1 if len(pairs) else 0):
         cells = rows + column
-        crossed, *skips = _neighbours(tables, cells)
-        skipped = torch.cat(skips)
-        gain, forest = _read(tables.gain, cells), _read(tables.forest, cells)
-        by_subtree = _read(tables.subtree, skipped)
+        crossed, skipped = _neighbours(tables, cells)
+        gain, forest = tables.gain.take(cells), tables.forest.take(cells)
+        by_subtree = tables.subtree.take(skipped)
         enters = ~in_forest & (gain + forest >= by_subtree.amax(0))
         partner = torch.where(enters & (gain > 0), column, partner)
         in_forest |= enters
 
-        by_skip, skip = torch.where(in_forest, _read(tables.forest, skipped), by_subtree).max(0)
-        by_order, order = (assignments.to(gain.dtype) @ _read(tables.subtree, crossed)).max(0)
+        by_skip, skip = torch.where(in_forest, tables.forest.take(skipped), by_subtree).max(0)
+        by_order, order = (assignments @ tables.subtree.take(crossed)).max(0)
         branches = in_forest & (by_order >= by_skip)
         opened = torch.where(
             branches, crossed.gather(0, children + orders[order].T), skipped.gather(0, skip[None])

@@ -56,19 +56,21 @@ def ancestry(parent: Tensor) -> Tensor:
     rows = parent.reshape(-1, size)
     nodes = torch.arange(size, device=parent.device)
     first = torch.arange(len(rows), device=parent.device)[:, None] * size
-    ancestors = (rows[:, :, None] == nodes).flatten(0, 1)
+    ancestors = rows.new_zeros(rows.numel(), size, dtype=torch.uint8)
+    ancestors.scatter_(1, rows.clamp(min=0).view(-1, 1), (rows >= 0).view(-1, 1).to(torch.uint8))
     jump = (torch.where(rows < 0, nodes, rows) + first).flatten()
     for _ in range(max(size - 2, 0).bit_length()):  # each round doubles the generations reached
-        ancestors = ancestors | ancestors.index_select(0, jump)
+        ancestors |= ancestors.index_select(0, jump)
         jump = jump.index_select(0, jump)
-    return ancestors.view(*parent.shape, size).mT
+    return ancestors.view(torch.bool).view(*parent.shape, size).mT
 
 
 def kinship(parent: Tensor) -> Tensor:
-    """(..., n, n) int8: u is v (0), lies above it (1), below it (2) or apart from it (3)."""
-    above = ancestry(parent).to(torch.int8)
-    itself = torch.eye(parent.shape[-1], dtype=torch.int8, device=parent.device)
-    return 3 - 3 * itself - 2 * above - above.mT
+    """(..., n, n) float: u lies apart from v (0), above it (1) or below it (2), or is v (3)."""
+    below = ancestry(parent).mT.view(torch.uint8)
+    kin = below.mT.contiguous().add_(below, alpha=2)
+    kin.diagonal(0, -2, -1).fill_(3)
+    return kin.float()
 
 
 def nearest_ancestor(above: Tensor) -> Tensor:
