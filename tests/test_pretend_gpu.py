@@ -85,7 +85,8 @@ def test_learning_and_extraction_keep_to_their_device(gpu, monkeypatch, tmp_path
     labels = texeltorch.load(tmp_path / "model.pt", "cuda").extract(view.picture).labels
     assert model.device.type == "cuda" and labels.max() > 5
     assert score(model.extract(view.picture, device="cpu").labels, labels)["f"] >= 0.98
-    assert not model.extract(0 * view.picture.pixels).labels.any()
+    same, blank, again = model.extract_many([view.picture, 0 * view.picture.pixels, view.picture])
+    assert not blank.labels.any() and all(score(labels, one.labels)["f"] >= 0.98 for one in (same, again))
 
 
 def test_classification_keeps_to_its_device(gpu):

@@ -4,6 +4,8 @@ import torch
 
 from texeltorch.errors import TexeltorchError
 
+GPU_BATCH = 8  # pictures; more launch fewer kernels each, and leave workers idle at the end of a folder
+
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
     """The device called `name`: auto (CUDA where there is a GPU, else the CPU), cpu, cuda, cuda:N or mps."""
@@ -16,3 +18,8 @@ def pick_device(name: str | torch.device = "auto") -> torch.device:
     if int(index or 0) >= counts[kind]():
         raise TexeltorchError(f"device={name}: PyTorch finds no such device here; use device=cpu")
     return torch.device(kind, int(index)) if index else torch.device(kind)
+
+
+def pictures_at_once(device: torch.device) -> int:
+    """How many pictures make a batch. On the CPU one, so that no result depends on a picture's company."""
+    return 1 if device.type == "cpu" else GPU_BATCH

@@ -42,6 +42,16 @@ def test_a_truncated_file_is_named_and_the_others_finish(run, own, tmp_path):
     assert set(written_at(tmp_path / "run")) == {"1", "2", "3", "blank"}
 
 
+def test_a_bad_file_in_a_batch_fails_alone(run, own, trained, tmp_path, monkeypatch):
+    for module in ("cli.batch", "texels.model"):
+        monkeypatch.setattr(f"texeltorch.{module}.pictures_at_once", lambda device: 3)
+    (tmp_path / "photos/0 broken.png").write_bytes(b"nothing")
+    ended = run("evaluate", *own, "workers=1")
+    assert (ended.status, ended.err) == (3, "error: 1 file failed: 0 broken.png\n")
+    scores = [pd.read_csv(folder / "scores.csv")["f"] for folder in (tmp_path / "photos/run", trained)]
+    assert list(scores[0]) == pytest.approx(list(scores[1]))
+
+
 def test_running_again_does_only_what_is_missing_or_changed(run, own, assert_same_results, tmp_path):
     folder = tmp_path / "photos/run"
     assert run("evaluate", *own).status == 0

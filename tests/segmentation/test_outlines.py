@@ -4,9 +4,10 @@ import math
 
 import pytest
 import torch
+from skimage.draw import polygon
 
 from texeltorch.segmentation.cues import measure_cues
-from texeltorch.segmentation.outlines import EdgePyramid, Ellipses
+from texeltorch.segmentation.outlines import POINTS, EdgePyramid, Ellipses, Outlines, circle
 
 
 @pytest.mark.parametrize("major, minor, angle", [(30, 12, 0.5), (16, 16, 0.0), (44, 30, 2.0)])
@@ -20,6 +21,18 @@ def test_a_striped_ellipse_is_found_whole(major, minor, angle):
     outlines = pyramid.search(range(1, pyramid.depth))
     mask = outlines.paint((outlines.support * outlines.area.sqrt()).argmax()[None], pyramid.shape) > 0
     assert (mask & inside).sum() / (mask | inside).sum() > 0.9
+
+
+def test_painting_equals_scikit_image_on_wavy_curves_that_overlap_and_leave_the_frame():
+    random = torch.Generator().manual_seed(0)
+    centre = torch.view_as_complex(torch.rand(12, 2, generator=random) * 80 - 10)
+    points = centre[:, None] + circle(POINTS, "cpu") * (8 + 9 * torch.rand(12, POINTS, generator=random))
+    expected = torch.zeros(50, 60, dtype=torch.long)
+    for number in range(12, 0, -1):
+        expected[polygon(points[number - 1].imag.numpy(), points[number - 1].real.numpy(), (50, 60))] = number
+    outlines = Outlines(points, torch.ones(12), torch.ones(12))
+    assert torch.equal(outlines.paint(torch.arange(12), (50, 60)), expected)
+    assert not outlines.paint(torch.arange(0), (50, 60)).any()
 
 
 def test_shares_of_nested_and_distant_ellipses():

@@ -73,7 +73,7 @@ def test_a_look_alike_with_other_parts_scores_lower():
 
     def lead(parts):
         scorer, _ = learn_scorer(regions, nodes[:16], LearnSettings(parts=parts))
-        scores = dict(zip(*(x.tolist() for x in scorer.score(regions, -50)), strict=True))
+        scores = dict(zip(*(x.tolist() for x in scorer.score([regions], -50, [False])[0]), strict=True))
         return min(scores[node] for node in nodes[16:19].tolist()) - scores[int(nodes[19])]
 
     assert lead(True) > max(lead(False), 0) + 0.3

@@ -73,9 +73,13 @@ def test_few_or_identical_parts_each_get_a_node(parts, noise, K):
 def test_with_one_kind_of_part_omega_tells_it_from_others(repeats, noise):
     union, _ = grow(stars([1] * repeats, noise))
     assert set(torch.cdist(union.mean[1:], MEANS).argmin(1).tolist()) == {1}
-    true, other = (union.match(stars([part] * repeats, noise, seed=1)) for part in (1, 2))
-    assert true.log_density.sum(1).min() > other.log_density.sum(1).max()
-    assert true.gain.mean() > other.gain.mean()
+    true, other = (stars([part] * repeats, noise, seed=1) for part in (1, 2))
+    assert log_density(union, true).min() > log_density(union, other).max()
+    assert union.similarity(true).mean() > union.similarity(other).mean()
+
+
+def log_density(union, trees):
+    return (union.generative.log_density(trees.properties) * trees.parts).sum(1)
 
 
 def test_union_stays_small_on_wide_members():
@@ -85,9 +89,9 @@ def test_union_stays_small_on_wide_members():
 
 
 def test_other_parts_score_lower(union):
-    true, other = (union.match(views(part_means(kind), 50, seed=5, visible=0.8)) for kind in (0, 1))
-    assert true.gain.min() > other.gain.max()
-    assert true.log_density.sum() > other.log_density.sum()
+    true, other = (views(part_means(kind), 50, seed=5, visible=0.8) for kind in (0, 1))
+    assert union.similarity(true).min() > union.similarity(other).max()
+    assert log_density(union, true).sum() > log_density(union, other).sum()
 
 
 def test_gain_falls_as_a_part_moves_away_and_goes_negative(union):
@@ -101,13 +105,11 @@ def test_gain_falls_as_a_part_moves_away_and_goes_negative(union):
 def test_match_reports_each_node(union):
     candidates = views(MEANS, 20, seed=6)
     found = union.match(candidates)
-    torch.testing.assert_close(found.node_gain.sum(1), found.gain)
+    torch.testing.assert_close(union.similarity(candidates), found.score)
     assert (found.assignment[:, 0] == 0).all() and (found.assignment[~candidates.present] == -1).all()
-    assert torch.equal(found.node_gain > 0, found.assignment > 0)
-    assert (found.log_density[~candidates.parts] == 0).all()
-    alone = torch.cat([union.match(candidates[[index]]).gain for index in range(20)])
-    torch.testing.assert_close(alone, found.gain, atol=1e-2, rtol=0)
-    assert union.match(candidates[:0]).gain.shape == (0,)
+    alone = torch.cat([union.match(candidates[[index]]).score for index in range(20)])
+    torch.testing.assert_close(alone, found.score, atol=1e-2, rtol=0)
+    assert union.match(candidates[:0]).score.shape == (0,)
 
 
 def test_heuristic_costs_compare_norms_alone():
@@ -124,8 +126,8 @@ def test_lone_roots_give_a_lone_root(count, width, costs):
     roots = Subtrees(trees.parent[:, :width], trees.present[:, :width], trees.properties[:, :width])
     union, curves = grow(roots, costs=costs)
     found = union.match(views(MEANS, 3, seed=1))
-    assert (union.count.tolist(), found.gain.tolist()) == ([count], [0, 0, 0])
-    assert found.log_density.isfinite().all()
+    assert (union.count.tolist(), found.score.tolist()) == ([count], [0, 0, 0])
+    assert log_density(union, views(MEANS, 3, seed=1)).isfinite().all()
     assert all(math.isfinite(value) for curve in curves.values() for value in curve)
 
 
@@ -141,9 +143,9 @@ def test_padding_is_never_read_and_the_seed_fixes_the_result(union):
         members, properties=torch.where(members.present[..., None], members.properties, math.nan)
     )
     again, _ = grow(members)
-    assert torch.equal(again.mean, union.mean) and again.match(members).gain.isfinite().all()
+    assert torch.equal(again.mean, union.mean) and again.match(members).score.isfinite().all()
 
 
 def test_saved_equals_loaded(union):
     candidates, loaded = views(MEANS, 5, seed=2), from_state(TreeUnion, to_state(union), torch.device("cpu"))
-    assert torch.equal(loaded.match(candidates).gain, union.match(candidates).gain)
+    assert torch.equal(loaded.match(candidates).score, union.match(candidates).score)

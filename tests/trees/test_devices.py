@@ -31,7 +31,7 @@ def results(trees, tables, pairs):
         expected_counts(forest, emission, *models, keep=3).pair,
         pair_similarity(trees[:6], trees[6:], trees.properties.var((0, 1))),
         union.mean,
-        union.match(trees).gain,
+        union.match(trees).score,
         *(match_trees(*pair).assignment for pair in pairs),
     ]
 

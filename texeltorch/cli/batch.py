@@ -1,8 +1,9 @@
 """Outline or measure a folder of pictures, writing each as it finishes and doing only what is missing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from texeltorch.cli.folders import METRICS
 from texeltorch.cli.ledger import Ledger, stamp
 from texeltorch.cli.schema import TexelRun, part, values
 from texeltorch.cli.workers import in_parallel
-from texeltorch.devices import pick_device
+from texeltorch.devices import pick_device, pictures_at_once
 from texeltorch.errors import TexeltorchError
 from texeltorch.evaluation.scores import score
 from texeltorch.files import PARTIAL
@@ -63,7 +64,10 @@ class Batch:
             self._forget(picture.name)
         if len(missing) > 1:
             log.info("If this is stopped, resume with: %s", resume)
-        attempts = in_parallel(self._attempt, missing, self.config.workers, pick_device(self.config.device))
+        device = pick_device(self.config.device)
+        size = pictures_at_once(device)
+        groups = [missing[start : start + size] for start in range(0, len(missing), size)]
+        attempts = chain.from_iterable(in_parallel(self._attempt, groups, self.config.workers, device))
         return {file: error for file, error in sorted(progress(attempts, len(missing), "picture")) if error}
 
     def keep_only(self, pictures: Sequence[PictureFile]) -> None:
@@ -80,19 +84,21 @@ class Batch:
             {"file": file, **entry["scores"]} for file, entry in entries if entry.get("scores")
         )
 
-    def _attempt(self, picture: PictureFile) -> tuple[str, str]:
+    def _attempt(self, pictures: Sequence[PictureFile]) -> list[tuple[str, str]]:
+        """Each picture's file, and why it failed or else ""."""
         try:
             with quiet():
-                self._do(picture)
-        except TexeltorchError as error:
-            return picture.file, str(error)
-        except Exception as error:  # a full disk, a lack of memory, or our fault: the others may yet finish
-            return picture.file, f"{picture.file}: {type(error).__name__}: {error}"
-        return picture.file, ""
+                stamps = [*map(self._stamp, pictures)]  # first, so that the next run sees a change meanwhile
+                for picture, made_from, texels in zip(pictures, stamps, self._texels(pictures), strict=True):
+                    self._write(picture, made_from, texels)
+        except Exception as error:  # even a full disk, a lack of memory, or our fault: others may yet finish
+            if len(pictures) > 1:
+                return [outcome for picture in pictures for outcome in self._attempt([picture])]
+            file, is_named = pictures[0].file, isinstance(error, TexeltorchError)
+            return [(file, str(error) if is_named else f"{file}: {type(error).__name__}: {error}")]
+        return [(picture.file, "") for picture in pictures]
 
-    def _do(self, picture: PictureFile) -> None:
-        made_from = self._stamp(picture)  # first, so that a change meanwhile is caught by the next run
-        texels = self._texels(picture)
+    def _write(self, picture: PictureFile, made_from: str, texels: Texels) -> None:
         scores = None
         if picture.truth and self.model:
             truth = read_labels(picture.truth, texels.labels.shape, picture.settings)
@@ -103,10 +109,14 @@ class Batch:
         outputs.write_picture(self.folder, picture.name, texels, measure, exports)
         Ledger(self.folder).write(picture.name, file=picture.file, stamp=made_from, scores=scores)
 
-    def _texels(self, file: PictureFile) -> Texels:
+    def _texels(self, files: Sequence[PictureFile]) -> Iterator[Texels]:
+        if self.model is None:
+            return map(self._corrected, files)
+        model = load_model(self.model, self.config.device)
+        return model.extract_many(files, **values(self.config, ExtractSettings))
+
+    def _corrected(self, file: PictureFile) -> Texels:
         config, picture = self.config, file.read()
-        if self.model:
-            return load_model(self.model, config.device).extract(picture, **values(config, ExtractSettings))
         labels = read_labels(self._label_image(file), picture.shape, file.settings)
         if config.images is None:  # the file is the label image, whose numbers are no intensities
             picture = replace(picture, pixels=(labels > 0).astype(np.uint8)[..., None] * 255, valid=None)

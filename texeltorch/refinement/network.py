@@ -50,8 +50,8 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def predict(self, rgb: Tensor) -> Tensor:
-        """(PLANES, H, W) values in [0, 1] for a (3, H, W) picture of any size."""
-        height, width = rgb.shape[1:]
+        """(B, PLANES, H, W) values in [0, 1] for pictures (B, 3, H, W) of any size."""
+        height, width = rgb.shape[2:]
         padding = (STRIDE, STRIDE + -width % STRIDE, STRIDE, STRIDE + -height % STRIDE)
-        planes = self.eval()(F.pad(rgb[None], padding, mode="replicate"))
-        return planes[0, :, STRIDE : STRIDE + height, STRIDE : STRIDE + width].sigmoid().contiguous()
+        planes = self.eval()(F.pad(rgb, padding, mode="replicate"))
+        return planes[..., STRIDE : STRIDE + height, STRIDE : STRIDE + width].sigmoid().contiguous()

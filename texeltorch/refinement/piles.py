@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from texeltorch.segmentation.cues import blur
+from texeltorch.trees.ragged import ranges
 
 PATCH = 96  # px, the side of a training patch
 # More of any of these carries better to other pictures, and fits this one less closely. Most are standard
@@ -121,7 +122,8 @@ def _lay_out(width: Tensor, count: int, chance: Chance) -> _Layout:
     zoom = (ZOOM * chance.normal(count)).exp()
     spacing = (typical * zoom / chance.uniform(count, low=COVER[0], high=COVER[1]).sqrt()).clamp(min=6)
     side = (PATCH / spacing).ceil().long() + 1
-    pile, lattice = _cells(torch.stack([side, side], 1))
+    pile, site = ranges(torch.zeros_like(side), side**2)
+    lattice = torch.stack([site // side[pile], site % side[pile]], 1)
     lattice = lattice - (side[pile, None] - 1) / 2 + chance.uniform(count, 2, low=-0.5, high=0.5)[pile]
     centre = (lattice + SHAKE * chance.normal(len(pile), 2)) * spacing[pile, None] + PATCH / 2
     order = chance.uniform(len(pile)).argsort()
@@ -137,32 +139,26 @@ def _lay_out(width: Tensor, count: int, chance: Chance) -> _Layout:
     return _Layout(pile, sprite, centre, size, scaling[..., None] * rotation)
 
 
-def _cells(extent: Tensor) -> tuple[Tensor, Tensor]:
-    """Every cell of some grids of (N, 2) rows and columns: its grid (M,), and its place (M, 2) there."""
-    cells = extent.prod(1)
-    grid = torch.repeat_interleave(cells)
-    step = torch.arange(len(grid), device=extent.device) - (cells.cumsum(0) - cells)[grid]
-    width = extent[grid, 1]
-    return grid, torch.stack([step // width, step % width], 1)
-
-
 def _warp(sprites: Tensor, radius: Tensor, layout: _Layout) -> tuple[Tensor, Tensor, Tensor]:
     """A row for each pixel of each texel, in order: its texel, its pixel of the piles, its (5,) values."""
     reach = 1.1 * (radius[layout.sprite] * layout.size)[:, None]
     low, high = ((layout.centre + side).clamp(0, PATCH).long() for side in (-reach, reach + 1))
-    texel, point = _cells(high - low)
-    point += low[texel]
-    half = sprites.shape[-1] // 2
-    source = (layout.to_sprite[texel] * (point - layout.centre[texel])[:, None]).sum(2).clamp(
-        -half, half
-    ) + half
-    source[:, 0] += layout.sprite[texel] * sprites.shape[-1]
+    # Along a row of a texel's box, the place in its sprite advances by equal steps.
+    texel, row = ranges(low[:, 0], high[:, 0])
+    line, column = ranges(low[texel, 1], high[texel, 1])
+    half, to_sprite = sprites.shape[-1] // 2, layout.to_sprite[texel]
+    origin = torch.stack([row, torch.zeros_like(row)], 1) - layout.centre[texel]
+    source = (to_sprite * origin[:, None]).sum(2).index_select(0, line)
+    source.addcmul_(to_sprite[:, :, 1].index_select(0, line), column.float()[:, None]).clamp_(-half, half)
+    source[:, 0] += (layout.sprite[texel] * sprites.shape[-1]).float().index_select(0, line)
     atlas = sprites.transpose(0, 1).flatten(1, 2)[None]
-    grid = (source / (source.new_tensor(atlas.shape[2:]) - 1) * 2 - 1).flip(1)[None, None]
-    seen = F.grid_sample(atlas[:, 4:], grid, align_corners=True).flatten().gt(0.05).nonzero()[:, 0]
-    texel, (row, column) = texel[seen], point[seen].unbind(1)
-    values = F.grid_sample(atlas, grid[:, :, seen], align_corners=True)[0, :, 0]
-    return texel, (layout.pile[texel] * PATCH + row) * PATCH + column, values
+    down, across = ((source[:, axis] + half).mul_(2 / (atlas.shape[2 + axis] - 1)).sub_(1) for axis in (0, 1))
+    grid = torch.view_as_real(torch.complex(across, down))
+    halo = F.grid_sample(atlas[:, 4:], grid[None, None], align_corners=True)
+    seen = halo.flatten().gt(0.05).nonzero()[:, 0]
+    values = F.grid_sample(atlas, grid.index_select(0, seen)[None, None], align_corners=True)[0, :, 0]
+    line = line[seen]
+    return texel[line], ((layout.pile[texel] * PATCH + row) * PATCH)[line] + column[seen], values
 
 
 def _shadows(depth: Tensor, chance: Chance) -> Tensor:

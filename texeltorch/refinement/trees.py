@@ -20,14 +20,16 @@ INSIDE = ADDED_FILL  # column of Regions.fill
 WALL, SADDLE = ADDED_SEAM, ADDED_SEAM + 1  # columns of Regions.outline and Regions.join
 
 
-def refined_regions(network: Network, rgb: Tensor, valid: Tensor, cues: Cues) -> Regions:
-    """A tree for each of ZOOMS: low down it follows the colours, higher up the network's basins."""
-    height, width = valid.shape
-    readings = []
-    for zoom in ZOOMS:
-        planes = network.predict(resize(rgb, (round(height * zoom), round(width * zoom))))
-        readings.append(_read(resize(planes, (height, width)), valid))
-    partitions, fills, seams = zip(*readings, strict=True)
+def planes_of(network: Network, rgb: Tensor) -> Tensor:
+    """(B, ZOOMS, PLANES, H, W): what the network makes of pictures (B, 3, H, W) at each zoom."""
+    height, width = rgb.shape[2:]
+    zoomed = (resize(rgb, (round(height * zoom), round(width * zoom))) for zoom in ZOOMS)
+    return torch.stack([resize(network.predict(pictures), (height, width)) for pictures in zoomed], 1)
+
+
+def refined_regions(planes: Tensor, valid: Tensor, cues: Cues) -> Regions:
+    """A tree for each zoom of a picture's `planes`: low down it follows the colours, then the basins."""
+    partitions, fills, seams = zip(*(_read(own, valid) for own in planes), strict=True)
     mosaic = mosaic_of(cues, partitions, fills, sum(seams, ()))
     trees = []
     for number, basin in enumerate(partitions):
@@ -37,7 +39,7 @@ def refined_regions(network: Network, rgb: Tensor, valid: Tensor, cues: Cues) ->
         group = own.value_per_cell(basin.cpu().numpy())
         between = np.where(group[own.ends].all(0), own.seam[:, WALL] + own.seam[:, SADDLE], 1e3)
         trees.append((own, nested_tree(own, group, between)))
-    return describe_regions(trees, rgb.device)
+    return describe_regions(trees, planes.device)
 
 
 def is_refined(regions: Regions) -> bool:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 from kornia.color import rgb_to_lab
-from kornia.filters import get_gaussian_kernel1d
 from torch import Tensor
 
 SMOOTHING = 0.8  # px; more ignores noise and fine grain, less keeps thin gaps between texels
@@ -54,7 +53,8 @@ def is_featureless(rgb: Tensor, valid: Tensor) -> bool:
 def blur(planes: Tensor, sigma: float) -> Tensor:
     """Gaussian blur of (C, H, W) planes, as sums of shifted copies: faster than a thin convolution."""
     reach = math.ceil(2.5 * sigma)
-    weights = get_gaussian_kernel1d(2 * reach + 1, float(sigma), device=torch.device("cpu"))[0].tolist()
+    bell = [math.exp(-((shift / sigma) ** 2) / 2) for shift in range(-reach, reach + 1)]
+    weights = [height / sum(bell) for height in bell]
     result = F.pad(planes[None], (reach,) * 4, mode="replicate")[0]
     for axis in (1, 2):
         source, length = result, planes.shape[axis]
@@ -65,8 +65,9 @@ def blur(planes: Tensor, sigma: float) -> Tensor:
 
 
 def resize(planes: Tensor, size: tuple[int, int]) -> Tensor:
-    """(C, H, W) planes at another size, antialiased."""
-    return F.interpolate(planes[None], size, mode="bilinear", antialias=True)[0]
+    """(..., H, W) planes at another size, antialiased."""
+    flat = planes.reshape(1, -1, *planes.shape[-2:])
+    return F.interpolate(flat, size, mode="bilinear", antialias=True).view(*planes.shape[:-2], *size)
 
 
 def quantile(plane: Tensor, share: float) -> Tensor:

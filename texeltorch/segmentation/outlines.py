@@ -10,19 +10,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from skimage.draw import polygon
 from torch import Tensor
 
 from texeltorch.segmentation.cues import blur, resize, strong
+from texeltorch.trees.ragged import ranges
 
 POINTS = 48  # per outline
 RADII = (7.0, 8.3)  # px of the ellipses searched for on each level of a pyramid with half-octave steps
 ASPECTS = {1.0: 1, 1.35: 6, 1.85: 10, 2.5: 14, 3.4: 18}  # elongation: how many turns are tried
 FINER = 3  # an outline found on one level is judged this many levels finer, where chance supports less
 SEARCHED, KEPT = 150, 60  # outlines per level and 80,000 px, before and after bending
+OVERLAP = 0.25  # two texels may share this much of the smaller
 REACH, BLOCK = 16, 64  # px: half a search kernel, and the side of the blocks that it is slid over
 
 
@@ -47,10 +47,24 @@ class Outlines:
 
     def paint(self, index: Tensor, shape: tuple[int, int]) -> Tensor:
         """(H, W) labels 1, 2, ... of the given outlines' insides; the earlier keeps what two share."""
-        labels = np.zeros(shape, np.int64)
-        for number, curve in reversed(list(enumerate(self.points[index].cpu().numpy(), 1))):
-            labels[polygon(curve.imag, curve.real, shape)] = number
-        return torch.from_numpy(labels).to(self.points.device)
+        start = self.points[index]
+        stop = start.roll(1, 1)
+        # Each curve's crossings of the pixel rows, from left to right: they pair up into runs.
+        top, bottom = (
+            y.ceil().clamp(0, shape[0]).long() for y in torch.stack([start.imag, stop.imag]).aminmax(dim=0)
+        )
+        side, row = ranges(top.flatten(), bottom.flatten())
+        a, b = start.flatten()[side], stop.flatten()[side]
+        column = (
+            (a.real + (row - a.imag) / (b.imag - a.imag) * (b.real - a.real)).ceil().clamp(0, shape[1]).long()
+        )
+        span = math.prod(shape) + 1
+        crossings = (side // POINTS * span + row * shape[1] + column).sort().values
+        inside = ranges(crossings[0::2], crossings[1::2])[1]
+        labels = inside.new_zeros(span - 1)
+        return labels.scatter_reduce_(0, inside % span, inside // span + 1, "amin", include_self=False).view(
+            shape
+        )
 
 
 @dataclass(frozen=True)
@@ -90,11 +104,20 @@ class Ellipses:
         """(N, N): the share of ellipse j that lies inside ellipse i, at [i, j]."""
         steps = torch.arange(16, device=self.major.device) + 0.5
         probes = self.place(torch.polar((steps / 16).sqrt(), steps * 2.4))  # a sunflower's even spread
-        turn = torch.exp(-1j * self.angle)
-        along, across = turn / self.major, -1j * turn / self.minor
-        points = torch.stack([probes.real, -probes.imag, torch.ones_like(probes.real)]).flatten(1)
-        u, v = (torch.stack([a.real, a.imag, -(a * self.centre).real], 1) @ points for a in (along, across))
-        return u.square_().addcmul_(v, v).lt_(1).unflatten(1, (len(turn), 16)).mean(2)
+        outer, inner = (
+            ((self.centre[:, None] - self.centre).abs() < self.major[:, None] + self.major).nonzero().T
+        )
+        down, across = (
+            points.index_select(0, inner).sub_(centre[outer, None])
+            for points, centre in ((probes.imag, self.centre.imag), (probes.real, self.centre.real))
+        )
+        cosine, sine, major, minor = torch.stack(
+            [self.angle.cos(), self.angle.sin(), self.major, self.minor]
+        )[:, outer, None]
+        u = (across * (cosine / major)).addcmul_(down, sine / major)
+        v = down.mul_(cosine / minor).addcmul_(across, -sine / minor)
+        shares = self.major.new_zeros(len(probes), len(probes))
+        return shares.index_put_((outer, inner), u.square_().addcmul_(v, v).lt_(1).mean(1))
 
 
 class EdgePyramid:
@@ -179,6 +202,11 @@ class EdgePyramid:
         return Outlines(points, ((along - (inner + outer) / 6) * share).sum(1), arcs.amin(1))
 
 
+def apart(shares: Tensor) -> Tensor:
+    """(N, N) from `Ellipses.shares`: 1 where two hardly overlap, else 0."""
+    return shares.T.contiguous().clamp_(min=shares).le_(OVERLAP)
+
+
 def level_of(radius: Tensor) -> Tensor:
     """The pyramid's level on which outlines of these radii are searched for."""
     return (2 * (2 * radius / sum(RADII)).log2()).round().clamp(min=0).long()
@@ -196,7 +224,8 @@ def sample(planes: Tensor, points: Tensor) -> Tensor:
 
 
 def _to_grid(points: Tensor, shape: tuple[int, int]) -> Tensor:
-    return torch.stack([(2 * points.real + 1) / shape[1] - 1, (2 * points.imag + 1) / shape[0] - 1], -1)
+    across, down = (2 * points.real + 1) / shape[1] - 1, (2 * points.imag + 1) / shape[0] - 1
+    return torch.view_as_real(torch.complex(across, down))
 
 
 def _structure_tensor(lab: Tensor) -> Tensor:
@@ -221,8 +250,9 @@ def _alignment(field: Tensor, points: Tensor, normal: Tensor, offsets: Tensor) -
 
 
 @cache
-def _search_kernels(device: torch.device) -> tuple[Tensor, Tensor]:
-    """The S ellipses searched for (S, POINTS), and the spectra (2, S, ., .) that sum support along them."""
+def _search_kernels(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """The S ellipses searched for (S, POINTS), the kernels (S, 2, ., .) that sum support along them, and
+    their spectra (2, S / 2, ., .): two real kernels make one complex one, which halves the transforms."""
     shapes = [
         (r * a**0.5, r / a**0.5, math.pi * k / n) for r in RADII for a, n in ASPECTS.items() for k in range(n)
     ]
@@ -233,31 +263,27 @@ def _search_kernels(device: torch.device) -> tuple[Tensor, Tensor]:
     rows, columns = (
         (1 - (axis[..., None] - steps).abs()).clamp(min=0) for axis in (curves.imag, curves.real)
     )
-    kernels = torch.einsum("spz,spr,spc->zsrc", torch.view_as_real(normal * normal * share), rows, columns)
-    return curves[:, ::3], torch.fft.rfft2(
-        kernels, (BLOCK + 2 * REACH,) * 2
-    ).conj().resolve_conj().contiguous()
+    kernels = torch.einsum("spz,spr,spc->szrc", torch.view_as_real(normal * normal * share), rows, columns)
+    spectra = torch.fft.fft2(torch.complex(*kernels.chunk(2)), (BLOCK + 2 * REACH,) * 2)
+    return curves[:, ::3], kernels.contiguous(), spectra.conj().resolve_conj().transpose(0, 1).contiguous()
 
 
 def _best_ellipses(field: Tensor, count: int) -> Tensor:
     """(count or fewer, POINTS): the best ellipse at each of the places that beat their neighbours."""
-    curves, spectra = _search_kernels(field.device)
+    curves, kernels, spectra = _search_kernels(field.device)
     height, width = field.shape[1:]
     side = BLOCK + 2 * REACH
     padded = F.pad(field, (REACH, REACH + -width % BLOCK, REACH, REACH + -height % BLOCK))
-    blocks = torch.fft.rfft2(padded.unfold(1, side, BLOCK).unfold(2, side, BLOCK))
-    best = [
-        torch.fft.irfft2((spectra[0] * cosine).addcmul_(spectra[1], sine))[:, :BLOCK, :BLOCK].max(0)
-        for cosine, sine in blocks.flatten(1, 2).unbind(1)
-    ]
-    support, shape = (
-        torch.stack(plane)
-        .unflatten(0, blocks.shape[1:3])
-        .transpose(1, 2)
-        .flatten(2)
-        .flatten(0, 1)[:height, :width]
-        for plane in zip(*best, strict=True)
-    )
+    blocks = torch.fft.fft2(padded.unfold(1, side, BLOCK).unfold(2, side, BLOCK), norm="forward")
+    best = []
+    for cosine, sine in blocks.flatten(1, 2).unbind(1):
+        sums = torch.fft.ifft2((spectra[0] * cosine).addcmul_(spectra[1], sine), norm="forward")
+        best.append(torch.view_as_real(sums[:, :BLOCK, :BLOCK]).amax(0).amax(2))
+    support = torch.stack(best).unflatten(0, blocks.shape[1:3]).transpose(1, 2).flatten(2).flatten(0, 1)
+    support = support[:height, :width]
     peaks = support * (support == F.max_pool2d(support[None], 5, 1, 2)[0])
     places = peaks.flatten().topk(min(count, height * width // 50)).indices
-    return curves[shape.flatten()[places]] + (places % width + 1j * (places // width))[:, None]
+    rows, columns = places // width, places % width
+    around = padded.unfold(1, 2 * REACH + 1, 1).unfold(2, 2 * REACH + 1, 1)[:, rows, columns]
+    shape = (around.transpose(0, 1).flatten(1) @ kernels.flatten(1).T).argmax(1)
+    return curves[shape] + (columns + 1j * rows)[:, None]

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from texeltorch.segmentation.mosaic import DIRECTIONS, NORMALS, Mosaic
 from texeltorch.segmentation.shape import Axes, axes
+from texeltorch.trees.ragged import ranges
 
 SMALLEST_REGION = 8  # px; smaller regions have no shape to speak of
 
@@ -50,10 +51,8 @@ class Regions:
 
     def members(self, index: Tensor) -> tuple[Tensor, Tensor]:
         """Every (position in `index`, cell) pair of the given regions."""
-        start, stop = self.run[index].unbind(1)
-        owner = torch.repeat_interleave(stop - start)
-        offset = start - ((stop - start).cumsum(0) - (stop - start))
-        return owner, self.leaves[torch.arange(len(owner), device=owner.device) + offset[owner]]
+        owner, place = ranges(*self.run[index].unbind(1))
+        return owner, self.leaves[place]
 
     def paint(self, index: Tensor) -> Tensor:
         """(H, W) labels 1, 2, ... of the given regions; the earlier keeps a cell that two share."""

@@ -14,7 +14,7 @@ from texeltorch.refinement.teaching import Lesson, teach
 from texeltorch.segmentation.cues import measure_cues
 from texeltorch.segmentation.regions import Regions
 from texeltorch.settings import LearnSettings
-from texeltorch.texels.extraction import Extraction, extract, keep_labels, refined_view
+from texeltorch.texels.extraction import Extraction, extract, keep_labels, refined_views
 from texeltorch.texels.scenes import View
 from texeltorch.texels.scoring import Scorer, learn_scorer
 from texeltorch.texels.union import MOST_MEMBERS
@@ -34,7 +34,7 @@ def unite(
     nodes, overlap = regions.counterparts(labels, int(labels.max()))
     members = nodes[overlap >= overlap.median().clamp(max=0.7)].unique()
     scorer, curves = learn_scorer(regions, members, settings)
-    found = extract(regions, view.valid, scorer)
+    (found,) = extract([view], [regions], scorer)
     if len(found.nodes) < 2:
         raise NothingRepeatsError("nothing repeats in the picture: no texel to learn")
     return scorer, found, curves
@@ -61,14 +61,14 @@ def refine(
     network = Network.of(weights)
 
     log.info("Teaching the network: round 2 of 2")
-    _, found, _ = unite(refined_view(view, network), view, sure, settings)
+    _, found, _ = unite(refined_views([view], network)[0], view, sure, settings)
     order = surest(found)
     least = LEAST_SIZE * sure.flatten().bincount()[1:].float().quantile(0.25)
     small = found.regions.area[found.nodes[order]] < least
     order = order[small.int().argsort(stable=True)][: max(4, int((~small).sum()))]
     sprites = keep_labels(found.labels, order[: min(SPRITES[1], max(4, len(order) // 2))])
     trusted = keep_labels(found.labels, torch.nonzero(found.scores > TRUSTED)[:, 0])
-    outside = (network.predict(view.rgb)[0] < 0.2) & ~likely & view.valid
+    outside = (network.predict(view.rgb[None])[0, 0] < 0.2) & ~likely & view.valid
     second = Lesson(view.rgb, sprites, trusted, outside if outside.float().mean() > 0.01 else ground, pile)
     losses = losses + teach(network, second, STEPS[1], True, Chance(settings.seed + 1, view.rgb.device))
     return network, keep_labels(found.labels, order[:MOST_MEMBERS]), losses

@@ -15,7 +15,7 @@ from texeltorch.settings import LearnSettings
 from texeltorch.texels.bootstrap import refine, surest, unite
 from texeltorch.texels.discovery.levels import Seeds, find_seeds
 from texeltorch.texels.enlarging import resize_labels
-from texeltorch.texels.extraction import generic_view, keep_labels, refined_view
+from texeltorch.texels.extraction import generic_view, keep_labels, refined_views
 from texeltorch.texels.magnification import Fit
 from texeltorch.texels.model import TexelModel
 from texeltorch.texels.occlusion.template import learn_template
@@ -47,7 +47,7 @@ def learn(images: Any, **options: Any) -> TexelModel:
     if settings.refine:
         network, labels, curves["refine/loss"] = refine(view, labels, likely, settings)
     log.info("Uniting the instances")
-    regions = generic_view(view, diameter) if network is None else refined_view(view, network)
+    regions = generic_view(view, diameter) if network is None else refined_views([view], network)[0]
     scorer, found, union_curves = unite(regions, view, labels, settings)
     return TexelModel(
         settings=settings,

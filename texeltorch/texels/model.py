@@ -1,21 +1,24 @@
 """A learned texel, and its use on pictures of any size and magnification."""
 
+import math
 import os
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import torch
 
-from texeltorch.devices import pick_device
-from texeltorch.images.read import as_picture
+from texeltorch.devices import pick_device, pictures_at_once
+from texeltorch.images.picture import Picture
+from texeltorch.images.read import as_picture, as_pictures
 from texeltorch.refinement.network import Network
 from texeltorch.segmentation.cues import Units
 from texeltorch.settings import ExtractSettings, LearnSettings
 from texeltorch.storage import from_state, save_model, to_state
 from texeltorch.texels.discovery.levels import Level
 from texeltorch.texels.enlarging import to_full_size
-from texeltorch.texels.extraction import Extraction, extract, generic_view, refined_view
+from texeltorch.texels.extraction import Extraction, extract, generic_view, refined_views
 from texeltorch.texels.magnification import Fit
 from texeltorch.texels.occlusion.completion import complete
 from texeltorch.texels.occlusion.template import Template
@@ -25,6 +28,8 @@ from texeltorch.texels.scenes import View, is_blank
 from texeltorch.texels.scoring import Scorer
 from texeltorch.texels.tiles import Found, find_in_tiles
 from texeltorch.texels.union import TreeUnion
+
+BATCH_PIXELS = 4_000_000  # of the pictures held at once; a larger one fills a GPU by itself
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,29 +64,11 @@ class TexelModel:
         Scores are log-odds, so a `threshold` below 0 also gives the doubtful ones. The options are the
         fields of `texeltorch.settings.ExtractSettings`.
         """
-        settings = ExtractSettings(**options)
-        if settings.device != "auto" and (device := pick_device(settings.device)).type != self.device.type:
-            return self.from_state(to_state(self), device).extract(image, threshold, **options)
-        picture = as_picture(image).masked(settings.roi, settings.exclude)
-        if is_blank(picture, self.zoom / (settings.scale or 1)):
-            nothing = torch.zeros((2, 2), dtype=torch.int64, device=self.device)
-            empty = Found(nothing, self.scorer.mean[:0], complete(self.template, nothing))
-            found = find_in_tiles(lambda _: empty, (2, 2), 1)
-        else:
-            reader = Reader(picture, self.device, partial(self._extract, picture.is_grey, threshold))
-            scale = settings.scale or reader.scale(self.zoom, self.fit)
-            found = reader.read(self.zoom / scale, self.template, self.longest)
-        found = to_full_size(found, picture.shape, picture.valid)
-        whole = found.completion
-        fields = (
-            found.labels,
-            found.scores,
-            whole.full_area,
-            whole.visible_fraction,
-            whole.outlines,
-            whole.covered_by,
-        )
-        return Texels(picture, *(field.numpy() for field in fields))
+        return next(self._outline([as_picture(image)], threshold, ExtractSettings(**options)))
+
+    def extract_many(self, images: Any, threshold: float = 0.0, **options: Any) -> Iterator[Texels]:
+        """`extract` for each picture of a list, folder or glob, in order. A GPU takes them in batches."""
+        return self._outline(as_pictures(images), threshold, ExtractSettings(**options))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `texeltorch.load` reads on any device."""
@@ -97,11 +84,62 @@ class TexelModel:
         """The network that segments this texture; None with refine=False."""
         return None if self.weights is None else Network.of(self.weights)
 
-    def _extract(self, grey: bool, threshold: float, view: View, units: Units | None) -> Extraction:
+    def _outline(
+        self, pictures: Sequence[Picture], threshold: float, settings: ExtractSettings
+    ) -> Iterator[Texels]:
+        if settings.device != "auto" and (device := pick_device(settings.device)).type != self.device.type:
+            yield from self.from_state(to_state(self), device)._outline(pictures, threshold, settings)
+            return
+        zoom, extract_views = self.zoom / (settings.scale or 1), partial(self._extract, threshold)
+        masked = (picture.masked(settings.roi, settings.exclude) for picture in pictures)
+        for batch in _batches(masked, pictures_at_once(self.device)):
+            readers = [
+                None if is_blank(one, zoom) else Reader(one, self.device, extract_views) for one in batch
+            ]
+            Reader.read_ahead([reader for reader in readers if reader], zoom)
+            for picture, reader in zip(batch, readers, strict=True):
+                yield _texels(picture, self._read(reader, settings.scale))
+
+    def _read(self, reader: Reader | None, scale: float | None) -> Found:
+        """The texels at the working scale; none without a `reader`."""
+        if reader is None:
+            nothing = torch.zeros((2, 2), dtype=torch.int64, device=self.device)
+            empty = Found(nothing, self.scorer.mean[:0], complete(self.template, nothing))
+            return find_in_tiles(lambda _: empty, (2, 2), 1)
+        scale = scale or reader.scale(self.zoom, self.fit)
+        return reader.read(self.zoom / scale, self.template, self.longest)
+
+    def _extract(self, threshold: float, views: Sequence[View], units: Units | None) -> list[Extraction]:
         if self.grey:
-            view = View(view.rgb.mean(0).expand_as(view.rgb), view.valid)
+            views = [replace(view, rgb=view.rgb.mean(0).expand_as(view.rgb)) for view in views]
         if self.network is None:
-            regions = generic_view(view, self.fit.diameter, units)
+            regions = [generic_view(view, self.fit.diameter, units) for view in views]
         else:
-            regions = refined_view(view, self.network, units)
-        return extract(regions, view.valid, self.scorer, threshold, grey)
+            regions = refined_views(views, self.network, units)
+        return extract(views, regions, self.scorer, threshold)
+
+
+def _batches(pictures: Iterable[Picture], most: int) -> Iterator[list[Picture]]:
+    """Runs of at most `most` pictures, which end early once they hold BATCH_PIXELS."""
+    batch: list[Picture] = []
+    for picture in pictures:
+        batch.append(picture)
+        if len(batch) == most or sum(math.prod(one.shape) for one in batch) > BATCH_PIXELS:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _texels(picture: Picture, found: Found) -> Texels:
+    found = to_full_size(found, picture.shape, picture.valid)
+    whole = found.completion
+    fields = (
+        found.labels,
+        found.scores,
+        whole.full_area,
+        whole.visible_fraction,
+        whole.outlines,
+        whole.covered_by,
+    )
+    return Texels(picture, *(field.numpy() for field in fields))

@@ -1,7 +1,7 @@
 """One picture as a model sees it: at the right magnification, window by window."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -12,7 +12,7 @@ from texeltorch.texels.extraction import Extraction
 from texeltorch.texels.magnification import Fit, estimate_scale
 from texeltorch.texels.occlusion.completion import complete
 from texeltorch.texels.occlusion.template import Template
-from texeltorch.texels.scenes import View, area_of, scaled_shape, view_of, whole_of, window_of
+from texeltorch.texels.scenes import View, scaled_shape, view_of, whole_of, window_of
 from texeltorch.texels.tiles import TILE, Found, find_in_tiles
 
 PROBE_PIXELS = 130_000  # working pixels from which a picture's scale is judged
@@ -20,19 +20,35 @@ ONE_TILE = TILE**2  # a picture of no more is its own first probe, as that readi
 MOST_WORKING_PIXELS = 1_000_000_000
 
 
+Extract = Callable[[Sequence[View], Units | None], list[Extraction]]
+
+
 class Reader:
     """Applies `extract` to the windows of a picture. A window read to judge the scale is not read again."""
 
-    def __init__(
-        self, picture: Picture, device: torch.device, extract: Callable[[View, Units | None], Extraction]
-    ) -> None:
+    def __init__(self, picture: Picture, device: torch.device, extract: Extract) -> None:
         self.picture, self.device, self.extract = picture, device, extract
         self.probes: dict[tuple[int, ...], tuple[View, Extraction]] = {}
+
+    @staticmethod
+    def read_ahead(readers: Sequence["Reader"], zoom: float) -> None:
+        """Read the pictures that are one tile at `zoom` as one batch. The readers are of one model."""
+        small = [reader for reader in readers if _is_one_tile(reader.picture, zoom)]
+        if not small:
+            return
+        places = [
+            (whole_of(reader.picture), scaled_shape(whole_of(reader.picture), zoom)) for reader in small
+        ]
+        views = [view_of(r.picture, *place, r.device) for r, place in zip(small, places, strict=True)]
+        for reader, place, view, found in zip(
+            small, places, views, small[0].extract(views, None), strict=True
+        ):
+            reader.probes[_key(*place)] = view, found
 
     def scale(self, zoom: float, learned: Fit) -> float:
         """The width of this picture's texels over that of the learned ones; 1 unless they fit badly."""
         whole, window = whole_of(self.picture), window_of(self.picture, PROBE_PIXELS / zoom**2)
-        if self._probe(whole if area_of(whole) * zoom**2 <= ONE_TILE else window, zoom).resembles(learned):
+        if self._probe(whole if _is_one_tile(self.picture, zoom) else window, zoom).resembles(learned):
             return 1.0
         return estimate_scale(lambda scale: self._probe(window, zoom / scale), learned)
 
@@ -67,7 +83,11 @@ class Reader:
         if known := self.probes.get(_key(window, size)):
             return known
         view = view_of(self.picture, window, size, self.device)
-        return view, self.extract(view, units)
+        return view, self.extract([view], units)[0]
+
+
+def _is_one_tile(picture: Picture, zoom: float) -> bool:
+    return math.prod(picture.shape) * zoom**2 <= ONE_TILE
 
 
 def _key(window: Window, size: tuple[int, int]) -> tuple[int, ...]:

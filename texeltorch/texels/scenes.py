@@ -22,6 +22,7 @@ class View:
 
     rgb: Tensor  # (3, h, w)
     valid: Tensor  # (h, w) bool
+    grey: bool = False  # whether the picture has no colour to go by
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -38,12 +39,12 @@ def view_of(picture: Picture, window: Window, size: tuple[int, int], device: tor
     """A window of the picture, resampled to `size`."""
     rgb = torch.from_numpy(picture.rgb(window, size)).to(device).permute(2, 0, 1).contiguous()
     if picture.valid is None:
-        return View(rgb, torch.ones_like(rgb[0], dtype=torch.bool))
+        return View(rgb, torch.ones_like(rgb[0], dtype=torch.bool), picture.is_grey)
     rows, columns = (
         span.start + ((np.arange(count) + 0.5) * (span.stop - span.start) / count).astype(int)
         for span, count in zip(window, size, strict=True)
     )
-    return View(rgb, torch.from_numpy(picture.valid[rows[:, None], columns]).to(device))
+    return View(rgb, torch.from_numpy(picture.valid[rows[:, None], columns]).to(device), picture.is_grey)
 
 
 def montage(

@@ -1,5 +1,6 @@
 """The one scorer: how well a candidate subtree fits the tree-union, root and parts, in log-odds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from texeltorch.segmentation.properties import subtrees
 from texeltorch.segmentation.regions import Regions
 from texeltorch.settings import LearnSettings
 from texeltorch.texels.union import TreeUnion, grow_union
+from texeltorch.trees.subtrees import Subtrees
 
 
 class Property(NamedTuple):
@@ -54,20 +56,26 @@ class Scorer:
     deviation: Tensor  # (P,)
     with_parts: bool
 
-    def score(self, regions: Regions, threshold: float, grey: bool = False) -> tuple[Tensor, Tensor]:
-        """The regions above `threshold`, and their scores. A `grey` picture says nothing of hue."""
-        nodes = _candidates(regions)
-        properties = _root_properties(regions, nodes)
-        if grey:
-            properties[:, CHROMA] = self.mean[CHROMA]
-        properties[:, PARTS] = self.mean[PARTS]
-        scores = self._log_odds(regions, nodes, properties)
+    def score(
+        self, views: Sequence[Regions], threshold: float, grey: Sequence[bool]
+    ) -> list[tuple[Tensor, Tensor]]:
+        """Each view's regions above `threshold`, and their scores. A `grey` view says nothing of hue."""
+        nodes = [_candidates(regions) for regions in views]
+        properties = list(map(_root_properties, views, nodes))
+        for own, is_grey in zip(properties, grey, strict=True):
+            if is_grey:
+                own[:, CHROMA] = self.mean[CHROMA]
+            own[:, PARTS] = self.mean[PARTS]
+        scores = list(map(self._log_odds, views, nodes, properties))
         if self.with_parts:
-            hopeful = scores > max(threshold, LEAST_MATCHED)
-            properties[:, PARTS] = 0
-            properties[hopeful, PARTS] = _parts_fit(self.union, regions, nodes[hopeful])
-            scores = self._log_odds(regions, nodes, properties)
-        return nodes[scores > threshold], scores[scores > threshold]
+            hopeful = [own > max(threshold, LEAST_MATCHED) for own in scores]
+            trees = [subtrees(one, own[at]) for one, own, at in zip(views, nodes, hopeful, strict=True)]
+            fits = _parts_fit(self.union, Subtrees.concatenate(trees)).split([*map(len, trees)])
+            for own, at, fit in zip(properties, hopeful, fits, strict=True):
+                own[:, PARTS] = 0
+                own[at, PARTS] = fit
+            scores = list(map(self._log_odds, views, nodes, properties))
+        return [(at[own > threshold], own[own > threshold]) for at, own in zip(nodes, scores, strict=True)]
 
     def _log_odds(self, regions: Regions, nodes: Tensor, properties: Tensor) -> Tensor:
         table, refined, cut = PROPERTIES.values(), is_refined(regions), regions.cut[nodes] > CUT
@@ -98,7 +106,7 @@ def learn_scorer(
     trees = subtrees(regions, members)
     union, curves = grow_union(trees, settings.K, settings.Lambda, settings.costs, settings.seed)
     properties = _root_properties(regions, members)
-    properties[:, PARTS] = _parts_fit(union, regions, members)
+    properties[:, PARTS] = _parts_fit(union, trees)
     low, middle, high = properties.quantile(properties.new_tensor([0.16, 0.5, 0.84]), dim=0)
     least = properties.new_tensor([row.least_deviation for row in PROPERTIES.values()])
     return Scorer(union, middle, torch.hypot((high - low) / 2, least), settings.parts), curves
@@ -114,10 +122,8 @@ def _candidates(regions: Regions) -> Tensor:
     return worth.nonzero()[:, 0]
 
 
-def _parts_fit(union: TreeUnion, regions: Regions, nodes: Tensor) -> Tensor:
-    if not len(nodes):
-        return regions.area[:0]
-    return union.match(subtrees(regions, nodes)).gain.clamp(min=0).sqrt()
+def _parts_fit(union: TreeUnion, trees: Subtrees) -> Tensor:
+    return union.similarity(trees).clamp(min=0).sqrt()
 
 
 def _root_properties(regions: Regions, nodes: Tensor) -> Tensor:

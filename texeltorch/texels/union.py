@@ -12,7 +12,7 @@ from texeltorch.texels.description import Merger
 from texeltorch.texels.generative import Generative, initialise, run_em
 from texeltorch.texels.similarity import node_cost
 from texeltorch.trees.gaussians import Gaussians
-from texeltorch.trees.matching import match_trees, matched_gains
+from texeltorch.trees.matching import Matching, match_score, match_trees
 from texeltorch.trees.subtrees import Subtrees
 
 # Subtrees that the union is learned from. More steady its statistics and cost time in proportion.
@@ -25,16 +25,6 @@ BATCH_SHARE = 0.4
 # EM steps after each round, which start from the last round's parameters, and at most at either end.
 EM_STEPS_PER_ROUND = 2
 EM_STEPS = 30
-
-
-@dataclass(frozen=True)
-class UnionMatch:
-    """B candidates matched to the union. Roots meet the union's root, and they and padding score 0."""
-
-    gain: Tensor  # (B,): the similarity S of Eq. 1; in nats under the MDL costs
-    assignment: Tensor  # (B, n) int64: each node's union node, or -1
-    node_gain: Tensor  # (B, n): each node's part of `gain`
-    log_density: Tensor  # (B, n): log p(y | Omega)
 
 
 @dataclass(frozen=True)
@@ -52,13 +42,13 @@ class TreeUnion:
     def __len__(self) -> int:
         return len(self.parent)
 
-    def match(self, candidates: Subtrees) -> UnionMatch:
-        """Match each candidate's parts to the union's."""
-        log_density = torch.where(candidates.parts, self.generative.log_density(candidates.properties), 0)
-        gain = self.gains(candidates.properties)
-        gain[:, 0, 0] = 0
-        found = match_trees(gain, candidates.parent, self.parent)
-        return UnionMatch(found.score, found.assignment, matched_gains(gain, found.assignment), log_density)
+    def similarity(self, candidates: Subtrees) -> Tensor:
+        """(B,): the similarity S of Eq. 1 between each candidate's parts and the union's; nats under MDL."""
+        return match_score(self._part_gains(candidates), candidates.parent, self.parent)
+
+    def match(self, candidates: Subtrees) -> Matching:
+        """The same, with each node's union node."""
+        return match_trees(self._part_gains(candidates), candidates.parent, self.parent)
 
     def gains(self, properties: Tensor) -> Tensor:
         """(B, n, m) for regions (B, n, D): r_i + r_i' - m_ii', by Eq. 9 or step 2 of Algorithm 1."""
@@ -66,6 +56,11 @@ class TreeUnion:
             return 2 * torch.minimum(properties.norm(dim=2, keepdim=True), self.mean.norm(dim=1))
         as_member = self._next_member().log_density(properties)
         return as_member + (node_cost(self.Lambda) - self.generative.log_density(properties))[:, :, None]
+
+    def _part_gains(self, candidates: Subtrees) -> Tensor:
+        gain = self.gains(candidates.properties)
+        gain[:, 0, 0] = 0  # the roots always meet, and the scorer judges them
+        return gain
 
     def _next_member(self) -> Gaussians:
         """p(y | a node's members), if the true means of nodes scatter as widely as all regions allow."""
@@ -112,7 +107,9 @@ def grow_union(
         # Step 6. Earlier members are matched afresh too, so that they can join nodes that came after them.
         # Omega has seen every candidate, so it would outbid a young node: trust it only as the union fills.
         found = union(trust=merged / len(members)).match(members)
-        best = torch.where(merger.merged, -math.inf, found.gain).argsort(descending=True, stable=True)[:batch]
+        best = torch.where(merger.merged, -math.inf, found.score).argsort(descending=True, stable=True)[
+            :batch
+        ]
         merger = merger.admit(best, found.assignment).fused(model, Lambda)
         merger = merger.pruned(model, Lambda, MOST_NODES, finished=False).grafted()
         model = settle("em/growth", EM_STEPS_PER_ROUND)  # step 7; step 8 is `union()`

@@ -5,7 +5,6 @@ Finding the best one is NP-hard, so two searches that fail on different trees ar
 a recursion that is exact while siblings stay grouped alike, and a greedy one that ignores grouping.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -66,12 +65,8 @@ def match_trees(gain: Tensor, parent: Tensor, other_parent: Tensor) -> Matching:
         assignments.append(assignment)
     assignment = torch.cat(assignments)
     assignment[:, 0] = 0
-    return Matching(matched_gains(gain, assignment).sum(1), assignment)
-
-
-def matched_gains(gain: Tensor, assignment: Tensor) -> Tensor:
-    """(B, n): what each node gains by its partner; 0 if it has none."""
-    return torch.where(assignment >= 0, gain.gather(2, assignment.clamp(min=0)[:, :, None])[:, :, 0], 0)
+    earned = gain.gather(2, assignment.clamp(min=0)[:, :, None])[:, :, 0]
+    return Matching(torch.where(assignment >= 0, earned, 0).sum(1), assignment)
 
 
 def _chunks(gain: Tensor, parent: Tensor, other_parent: Tensor) -> Iterator[Pairs]:
@@ -80,9 +75,10 @@ def _chunks(gain: Tensor, parent: Tensor, other_parent: Tensor) -> Iterator[Pair
     for start in range(0, len(gain), step):
         rows = slice(start, start + step)
         first, second = (one[rows] if one.dim() == 2 else one[None] for one in (parent, other_parent))
-        ceiling, other_ceiling = (torch.where(one < 0, 0, math.inf) for one in (first, second))
-        usable = gain[rows].clamp(min=0).clamp_(max=ceiling[:, :, None]).clamp_(max=other_ceiling[:, None])
-        yield usable, first, second
+        # As bits, losses are negative and even a NaN at the padding can be clamped.
+        most, other_most = ((one >= 0).int() * torch.iinfo(torch.int32).max for one in (first, second))
+        bits = gain[rows].view(torch.int32).clamp(min=0).clamp_(max=most[:, :, None])
+        yield bits.clamp_(max=other_most[:, None]).view(gain.dtype), first, second
 
 
 def _improvable(score: Tensor, gain: Tensor, parent: Tensor, other_parent: Tensor) -> tuple[Tensor, Pairs]:

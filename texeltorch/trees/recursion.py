@@ -7,8 +7,8 @@ them, c running over u's children and d over v's:
     T[u, v] = max(g[u, v] + F[u, v], max T[c, v], max T[u, d])
 
 Rows u of one height are filled together, and the terms in d are then a maximum over the subtree at v.
-Gains are (B, n, m) float32, never negative, and 0 at roots and padding; a pair whose gain is 0 is passed through
-unmatched, which skips a level on both sides at once. Parent arrays are (B, n) or (1, n).
+Gains are (B, n, m) float32, never negative, and 0 at roots and padding; a pair whose gain is 0 is passed
+through unmatched, which skips a level on both sides at once. Parent arrays are (B, n) or (1, n).
 """
 
 from collections.abc import Iterable

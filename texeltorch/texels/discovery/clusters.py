@@ -9,11 +9,11 @@ from torch import Tensor
 from texeltorch.texels.discovery.proposals import SPOKES, Proposals
 
 EXEMPLARS = 200  # proposals that every other is compared with; bounds the pairs
+EXEMPLARS_AT_ONCE = 20  # more leave the cache
 MEMBERS = 40  # per cluster; bounds the vote of small, numerous parts
 CLUSTERS = 5  # that go on to subtree matching
 KIN = 120  # instances of the chosen cluster, once it is widened
 PART_SLACK = 0.5  # nats of wholeness under its texel's within which a part could pass for a texel
-OVERLAP = 0.25  # two members may share this much of the smaller
 
 # Beliefs are odds, scaled so that a clean texel has about 0.2 and the best of chance patches 0.01.
 FLAWLESS = 6.0  # the wholeness of belief 1
@@ -127,16 +127,17 @@ def _likeness(proposals: Proposals, exemplars: Tensor, size: float, colour: floa
     looks = torch.cat([torch.stack(form, 1), mean * mean.new_tensor([0.6, 1, 1]) / colour], 1)
     near = (1 + torch.cdist(looks[exemplars], looks).square() / 6) ** -3
     spectra = torch.fft.rfft(pattern / contrast[:, None, None, None], norm="forward").flatten(1, 2)[..., :12]
-    products = torch.einsum("erf,nrf->enf", spectra[exemplars].conj(), spectra) / pattern.shape[2]
-    correlation = torch.fft.irfft(products, SPOKES, norm="forward").amax(2)
+    spectra = spectra.permute(2, 1, 0).contiguous()  # (frequency, colour and ring, N)
+    chunks = (spectra[:, :, exemplars].mH / pattern.shape[2]).split(EXEMPLARS_AT_ONCE, 1)
+    turned = (torch.fft.irfft((some @ spectra).permute(1, 2, 0), SPOKES, norm="forward") for some in chunks)
+    correlation = torch.cat([each.amax(2) for each in turned])
     return near, (PATTERN * (correlation - 0.7)).exp()
 
 
 def _disjoint(proposals: Proposals, merit: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """For each row of `merit` (E, N), the best disjoint proposals' merits (0 = none left) and numbers."""
-    apart = (torch.maximum(proposals.shares, proposals.shares.T) <= OVERLAP).float()
     picks = []
     for _ in range(count):
         picks.append(merit.max(1))
-        merit = merit * apart[picks[-1].indices]
+        merit = proposals.apart.index_select(0, picks[-1].indices).mul_(merit)
     return torch.stack([pick.values for pick in picks], 1), torch.stack([pick.indices for pick in picks], 1)

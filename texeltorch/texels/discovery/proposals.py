@@ -10,7 +10,7 @@ from torch import Tensor
 
 from texeltorch.segmentation.cues import Cues, blur
 from texeltorch.segmentation.hierarchies import LOG_EDGE, VALLEY, segment
-from texeltorch.segmentation.outlines import EdgePyramid, Ellipses, Outlines, circle, sample
+from texeltorch.segmentation.outlines import EdgePyramid, Ellipses, Outlines, apart, circle, sample
 from texeltorch.segmentation.regions import Regions
 
 SMALLEST_AREA = 25  # px
@@ -73,6 +73,11 @@ class Proposals:
     def shares(self) -> Tensor:
         """(N, N): the share of proposal j that lies in proposal i, judged by their ellipses."""
         return self.ellipses.shares()
+
+    @cached_property
+    def apart(self) -> Tensor:
+        """(N, N): 1 where two proposals hardly overlap, else 0."""
+        return apart(self.shares)
 
     def extended(self, more: Sequence[Outlines]) -> "Proposals":
         """These proposals, then some more outlines."""

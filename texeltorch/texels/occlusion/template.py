@@ -137,9 +137,10 @@ def _moments(labels: Tensor, sure: Tensor) -> tuple[Tensor, Tensor, Tensor, Tens
     member = (labels[inside] == sure[:, None]).float()
     area = member.sum(1)
     centre = member @ pixels / area[:, None]
-    offset = (pixels - centre[:, None]) * member[..., None]
-    moments = offset.mT @ offset / area[:, None, None] + torch.eye(2, device=labels.device) / 12
-    return centre, moments, (area / math.pi).sqrt(), offset.norm(dim=-1).amax(1) + 1
+    offset = pixels - member.T @ centre
+    products = member @ (offset[:, :, None] * offset[:, None]).flatten(1) / area[:, None]
+    moments = products.view(-1, 2, 2) + torch.eye(2, device=labels.device) / 12
+    return centre, moments, (area / math.pi).sqrt(), (member * offset.norm(dim=1)).amax(1) + 1
 
 
 def _cut(rgb: Tensor, labels: Tensor, sure: Tensor, centre: Tensor, frames: Tensor, size: int) -> Tensor:
@@ -167,14 +168,14 @@ def _best_turns(patches: Tensor) -> Tensor:
     points = points[points.norm(dim=-1) <= 1]
     turned = sample(F.avg_pool2d(features, 3, 1, 1).flatten(0, 1), points @ options.mT)
     turned = turned.unflatten(0, (-1, 4)).transpose(1, 2).flatten(2)  # (K, turns, features)
-    energy = turned.square().sum(-1)
-    to_each = energy[..., None] - 2 * turned @ turned[:, 0].T + energy[:, 0]
+    energy = torch.linalg.vector_norm(turned, dim=-1).square()
+    to_each = energy[..., None] - 2 * (turned @ turned[:, 0].T) + energy[:, 0]
     medoid = to_each.amin(1).sum(0).argmin()
     choice = to_each[:, :, medoid].argmin(1)
     instance = torch.arange(len(patches), device=patches.device)
     for _ in range(3):
         mean = turned[instance, choice].mean(0)
-        choice = (energy - 2 * turned @ mean).argmin(1)
+        choice = (energy - 2 * (turned @ mean)).argmin(1)
     return options[choice]
 
 
