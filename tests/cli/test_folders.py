@@ -133,18 +133,34 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_by_its_own_line(
     assert pd.read_csv(folder / "texels.csv")["file"].nunique() == 5
 
 
-def test_workers_start_only_for_long_work(monkeypatch):
-    def where(_):
-        return psutil.Process().pid
+def where(_):
+    return os.getpid()
 
-    here, cpu = psutil.Process().pid, pick_device("cpu")
+
+def end_if_not(parent):
+    return os.getpid() == parent or psutil.Process().kill()
+
+
+@pytest.mark.parametrize("fork", sorted({False, workers._can_fork()}))
+def test_workers_start_only_for_long_work(monkeypatch, fork):
+    here, cpu = os.getpid(), pick_device("cpu")
+    monkeypatch.setattr(workers, "_can_fork", lambda: fork)
     monkeypatch.setattr(workers, "_affordable_workers", lambda device: 2)
     assert list(workers.in_parallel(where, range(5), None, cpu)) == [here] * 5
-    monkeypatch.setattr(workers, "WORTH_HELP", -1e9)
+    monkeypatch.setattr(workers, "WORTH_FORKING" if fork else "WORTH_STARTING", -1e9)
     first, *others = workers.in_parallel(where, range(5), None, cpu)
     assert first == here and len(others) == 4 and len(set(others)) == 2
     with pytest.raises(TexeltorchError, match="workers=1"):
-        list(workers.in_parallel(lambda _: where(_) == here or psutil.Process().kill(), range(2), 2, cpu))
+        list(workers.in_parallel(end_if_not, [here] * 2, 2, cpu))
+
+
+@pytest.mark.parametrize("fork", sorted({False, workers._can_fork()}))
+def test_helpers_give_the_results_of_one_process(
+    run, outline, assert_same_results, tmp_path, monkeypatch, fork
+):
+    monkeypatch.setattr(workers, "_can_fork", lambda: fork)
+    assert run("evaluate", *outline, "workers=2", "out=run").status == 0
+    assert_same_results(tmp_path / "run")
 
 
 def test_shards_run_by_hand_are_joined_by_the_line_without_shard(run, outline, assert_same_results, tmp_path):

@@ -1,26 +1,28 @@
 """One job for each item, on as many cores as pay."""
 
+import multiprocessing
 import os
 import signal
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
 from typing import TypeVar
 
 import joblib
 import psutil
 import torch
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals import loky
+from threadpoolctl import threadpool_limits
 
 from texeltorch.errors import TexeltorchError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-WORTH_HELP = 10.0  # seconds of work left; starting a worker, which imports PyTorch, takes about four
-WARM_UP = 2.0  # seconds of the first item that go to imports, and say nothing of the pace
+# Seconds of work left from which helpers pay, if forked and if started afresh, which imports PyTorch anew.
+WORTH_FORKING, WORTH_STARTING = 1.0, 10.0
 # Processes on one GPU. While one has the GPU the others segment on the CPU; more would only queue.
 GPU_WORKERS = 4
 CUDA_CONTEXT = 1 << 30  # bytes of GPU memory that a process takes before its first tensor, rounded up
@@ -39,23 +41,33 @@ def in_parallel(
     waiting, threads = deque(items), torch.get_num_threads()
     torch.set_num_threads(1 if len(items) > 1 else threads)
     try:
-        warm_up = WARM_UP
-        while waiting and (workers or 1) == 1:
-            start = time.monotonic() + warm_up
-            yield job(waiting.popleft())
-            if workers is None and (time.monotonic() - start) * len(waiting) > WORTH_HELP:
-                workers = _affordable_workers(device)
-            warm_up = 0.0
-        if workers and len(waiting) > 1:
-            yield from _with_helpers(job, waiting, min(workers, len(waiting)) - 1)
-        yield from map(job, waiting)
+        with threadpool_limits(1 if len(items) > 1 else None, "blas"):
+            while waiting and (workers or 1) == 1:
+                start = time.monotonic()
+                yield job(waiting.popleft())
+                left = (time.monotonic() - start) * len(waiting)
+                if workers is None and left > (WORTH_FORKING if _can_fork() else WORTH_STARTING):
+                    workers = _affordable_workers(device)
+            if workers and len(waiting) > 1:
+                yield from _with_helpers(job, waiting, min(workers, len(waiting)) - 1)
+            yield from map(job, waiting)
     finally:
         torch.set_num_threads(threads)
 
 
+def _can_fork() -> bool:
+    """A GPU's driver does not survive a fork, nor do macOS's libraries. OpenMP does, on one thread."""
+    return psutil.LINUX and not torch.accelerator.is_available()
+
+
 def _with_helpers(job: Callable[[Item], Result], waiting: deque[Item], helpers: int) -> Iterator[Result]:
-    """Empty `waiting`. Helpers start afresh and are never forked, which neither CUDA nor OpenMP survives."""
-    pool = ProcessPoolExecutor(helpers, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD)
+    """Empty `waiting`."""
+    others = set(multiprocessing.active_children())
+    pool: Executor
+    if _can_fork():
+        pool = ProcessPoolExecutor(helpers, multiprocessing.get_context("fork"), _follow, (os.getpid(),))
+    else:
+        pool = loky.ProcessPoolExecutor(helpers, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD)
     flying: set[Future[Result]] = set()
     try:
         while waiting or flying:
@@ -71,7 +83,9 @@ def _with_helpers(job: Callable[[Item], Result], waiting: deque[Item], helpers: 
             "a worker was killed, most likely for lack of memory: run again with workers=1"
         ) from None
     finally:
-        pool.shutdown(kill_workers=True)
+        for helper in set(multiprocessing.active_children()) - others if flying else ():
+            helper.terminate()
+        pool.shutdown()
 
 
 def _affordable_workers(device: torch.device) -> int:
