@@ -38,7 +38,7 @@ def train(network: Network, patches: Tensor, steps: int, last: bool, chance: Cha
     The convolutions take orthogonalised momentum steps, which converge in a few hundred. Only in the `last`
     round does the rate fall all the way to zero.
     """
-    device, parameters = patches.device, list(network.train().parameters())
+    device, parameters = patches.device, list[Tensor](network.train().parameters())
     momenta, losses = [torch.zeros_like(parameter) for parameter in parameters], []
     emphasis = patches.new_tensor(PLANE_WEIGHTS)[:, None, None]
     chosen, cameras = chance.index(len(patches), steps, BATCH), chance.normal(steps, 9, BATCH, 1, 1, 1)
@@ -69,18 +69,23 @@ def _retaken(rgb: Tensor, camera: Tensor, noise: Tensor) -> Tensor:
 
 @torch.no_grad()
 def _descend(
-    parameters: list[torch.nn.Parameter], gradients: tuple[Tensor, ...], momenta: list[Tensor], rate: float
+    parameters: list[Tensor], gradients: tuple[Tensor, ...], momenta: list[Tensor], rate: float
 ) -> None:
-    for parameter, gradient, momentum in zip(parameters, gradients, momenta, strict=True):
-        update = gradient.lerp(momentum.lerp_(gradient, 1 - MOMENTUM), MOMENTUM)
-        update /= update.norm() + 1e-12
-        if parameter.ndim == 1:
-            parameter.sub_(update, alpha=rate * len(update) ** 0.5 / 2)
-            continue
-        matrix = update.flatten(1)
-        for _ in range(4):  # Newton-Schulz steps bring every singular value near 1
-            gram = matrix @ matrix.T
-            matrix = torch.addmm(
-                matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
-            )
-        parameter.mul_(1 - rate * DECAY).sub_(matrix.view(parameter.shape), alpha=rate)
+    """One step for all parameters. `_foreach` operations make one call, and one GPU kernel, of a list."""
+    torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+    updates = torch._foreach_lerp(gradients, momenta, MOMENTUM)
+    torch._foreach_div_(updates, torch._foreach_add(torch._foreach_norm(updates), 1e-12))
+    steps = [_orthogonal(one) if one.ndim > 1 else one * (len(one) ** 0.5 / 2) for one in updates]
+    torch._foreach_mul_([parameter for parameter in parameters if parameter.ndim > 1], 1 - rate * DECAY)
+    torch._foreach_sub_(parameters, steps, alpha=rate)
+
+
+def _orthogonal(update: Tensor) -> Tensor:
+    """Newton-Schulz steps bring every singular value of a convolution's update, of length 1, near 1."""
+    matrix = update.permute(0, 2, 3, 1).flatten(1)  # as it is stored
+    for _ in range(4):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(
+            matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
+        )
+    return matrix.view(len(update), *update.shape[2:], -1).permute(0, 3, 1, 2)

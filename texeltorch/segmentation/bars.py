@@ -7,6 +7,7 @@ from torch import Tensor
 
 WHITE, BLACK = 0.8, 0.12  # every channel of a bar lies beyond one of these; JPEG rings that far
 ASPECT = 4  # a bar is at least this many times as long as it is thick, and so is each side of its picture
+SMALLEST = 24  # px; less could not hold a texel
 FILLED = 0.88  # share of its box; an ellipse fills 0.79
 
 
@@ -16,7 +17,9 @@ def bar_lengths(rgb: Tensor) -> Tensor:
     for ink in (rgb.amin(0) > WHITE, rgb.amax(0) < BLACK):
         patches, _ = ndimage.label(ink.cpu().numpy())
         area = np.bincount(patches.ravel())
-        for number, box in enumerate(ndimage.find_objects(patches), 1):
+        boxes = ndimage.find_objects(patches)
+        for number in 1 + np.flatnonzero(area[1:] >= SMALLEST):
+            box = boxes[number - 1]
             thickness, length = sorted(span.stop - span.start for span in box)
             is_slim = ASPECT * thickness <= min(length, *lengths.shape)
             if is_slim and area[number] >= FILLED * length * thickness:

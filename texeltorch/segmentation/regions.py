@@ -160,7 +160,8 @@ def _accumulate(mosaic: Mosaic, tree: hg.Tree) -> tuple[NDArray, ...]:
     position = np.zeros_like(size)
     position[kept] = np.arange(len(kept))
     descendants = np.searchsorted(start[kept], start[kept] + size[kept]) - np.arange(len(kept)) - 1
-    return leaves, start[kept], position[parents[kept]], descendants, total[kept], join[kept], reach[kept]
+    tables = (table.take(kept, 0) for table in (total, join, reach))
+    return leaves, start[kept], position[parents[kept]], descendants, *tables
 
 
 def _add_rows(index: NDArray, rows: NDArray, count: int) -> NDArray:
@@ -170,5 +171,6 @@ def _add_rows(index: NDArray, rows: NDArray, count: int) -> NDArray:
 def _hull_area(support: Tensor) -> Tensor:
     """Area of the polygon whose sides lie at `support` along evenly spaced normals."""
     step = math.tau / DIRECTIONS
-    side = (support.roll(1, 1) + support.roll(-1, 1) - 2 * math.cos(step) * support) / math.sin(step)
-    return (support * side).sum(1).clamp(min=2) / 2
+    same = torch.eye(DIRECTIONS, device=support.device)
+    side = support @ ((same.roll(1, 1) + same.roll(-1, 1) - 2 * math.cos(step) * same) / math.sin(step))
+    return side.mul_(support).sum(1).clamp(min=2) / 2
