@@ -1,15 +1,14 @@
 """The time of every feature, as a ratio to a baseline measured in the same run.
 
-    python -m benchmarks [python] [scaling] [commands] [trees] [--device cuda] [--huge]
+    python -m benchmarks [python] [stages] [scaling] [commands] [trees] [sam] [huge] [--device cuda]
 
+Without a group, all but the last two run: `sam` needs the extra [peers], and `huge` has 100 megapixels.
 Pictures are rendered with seeds that nothing was tuned on. Times are CPU time on one thread, or wall time
-where a row says so or the device is a GPU. `--huge` adds a picture of 100 megapixels, which takes minutes.
+where a row says so or the device is a GPU.
 """
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -18,10 +17,14 @@ import numpy as np
 import torch
 from PIL import Image
 from skimage.measure import regionprops_table
+from threadpoolctl import threadpool_limits
 
 import texeltorch
 from benchmarks import trees
+from benchmarks.bench import Bench, command
+from benchmarks.sam import segment_anything
 from benchmarks.timing import cost_of, recipe
+from texeltorch import memo
 from texeltorch.images.render import render
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.reports.options import ExportSettings
@@ -29,149 +32,171 @@ from texeltorch.reports.outputs import write_picture
 from texeltorch.segmentation.cues import measure_cues
 from texeltorch.segmentation.hierarchies import segment
 from texeltorch.settings import LearnSettings
+from texeltorch.texels.bootstrap import refine
+from texeltorch.texels.discovery.levels import find_seeds
+from texeltorch.texels.extraction import extract, refined_views
+from texeltorch.texels.occlusion.completion import complete
+from texeltorch.texels.occlusion.template import learn_template
+from texeltorch.texels.scenes import view_of, whole_of
 from texeltorch.texels.scoring import learn_scorer
 
-ROOT = Path(__file__).parents[1]
+TRAIN, EVALUATE = (Path(__file__).parents[1] / name for name in ("train.py", "evaluate.py"))
 SHAPES = ("area", "centroid", "perimeter", "axis_major_length", "feret_diameter_max", "solidity")
-
-
-class Bench:
-    """Pictures in a scratch folder, two models, and the printed table."""
-
-    def __init__(self, folder, device):
-        self.folder, self.device = folder, device
-        self.view = render("kiwi", 100, diameter=34)
-        self.train, self.small = (
-            self.saved("train", self.view),
-            self.saved("small", render("kiwi", 101, diameter=34)),
-        )
-        self.large = self.saved("large", render("kiwi", 102, shape=(759, 1012), diameter=34))
-        self.model, self.plain = (self.learn(self.train, refine=refine) for refine in (True, False))
-        self.model.save(folder / "model.pt")
-        print("| What | Seconds | Peak MB | Times | Baseline |\n|---|---|---|---|---|")
-
-    def saved(self, name, view):
-        path = self.folder / f"{name}.png"
-        path.parent.mkdir(exist_ok=True)
-        Image.fromarray(view.picture.pixels).save(path, compress_level=1)
-        return path
-
-    def learn(self, images, **options):
-        return texeltorch.learn(images, device=self.device, **options)
-
-    def row(self, what, work, baseline=None, against="the recipe", repeats=1, wall=False):
-        cost, clock = cost_of(work, repeats), int(wall or self.device != "cpu")
-        if baseline is None:  # timed beside each row, as a machine's pace drifts
-            baseline = cost_of(lambda: recipe(self.small), 9)
-            against += f", {1000 * baseline[clock]:.0f} ms"
-        ratio = cost[clock] / baseline[clock]
-        print(f"| {what} | {cost[clock]:.3g} | {cost.memory:.0f} | {ratio:.3g} | {against} |", flush=True)
-        return cost
-
-    def command(self, *words):
-        def work():
-            with tempfile.TemporaryDirectory() as folder:
-                ended = subprocess.run([sys.executable, *map(str, words)], cwd=folder, capture_output=True)
-            if ended.returncode and "mistyped=1" not in words:
-                raise RuntimeError(ended.stderr.decode())
-
-        return work
+KINDS = ["kiwi", "pills", "buttons"] * 4
+STATES = range(2, 7)
 
 
 def python(bench):
-    row, model, labels = bench.row, bench.model, bench.view.labels
-    rgb = torch.from_numpy(bench.view.picture.rgb()).permute(2, 0, 1).to(bench.device)
-    row("Extraction, with its table", lambda: model.extract(bench.small).table, repeats=5)
-    row("Extraction, `refine=false`", lambda: bench.plain.extract(bench.small).table, repeats=3)
-    row("Learning", lambda: bench.learn(bench.train))
-    row("Learning, `refine=false`", lambda: bench.learn(bench.train, refine=False), repeats=2)
-    row("Segmentation, seven trees", lambda: segment(measure_cues(rgb)), repeats=3)
-    regions = segment(measure_cues(rgb))
-    members = regions.counterparts(torch.from_numpy(labels).to(bench.device), int(labels.max()))[0]
-    row("The union, with its EM", lambda: learn_scorer(regions, members, LearnSettings()), repeats=3)
-    row("Loading a model", lambda: texeltorch.load(bench.folder / "model.pt", bench.device), repeats=3)
-    texels = model.extract(bench.small)
-    regionprops = cost_of(lambda: regionprops_table(texels.labels, properties=SHAPES), 3)
-    row("Measuring", lambda: replace(texels).table, regionprops, "scikit-image's `regionprops_table`", 3)
-    exports = MeasureSettings(), ExportSettings(rois=True, coco=True)
-    row(
-        "Labels, overlay, ROIs and COCO",
-        lambda: write_picture(bench.folder, "out", texels, *exports),
-        repeats=3,
-    )
-    kinds = ["kiwi", "pills", "buttons"] * 4
-    pictures = [render(kind, seed, shape=(200, 200)).picture for seed, kind in enumerate(kinds)]
-    classifier = texeltorch.learn_classes(pictures, kinds, device=bench.device)
-    row("Classifying one 320×240 picture", lambda: classifier.predict([bench.small]), repeats=3)
-
-    def sweep(states):
-        for K in states:
-            bench.learn(bench.train, K=K, refine=False).extract(bench.small)
-
-    row(
-        "A sweep over K = 2…6, `refine=false`",
-        lambda: sweep(range(2, 7)),
-        cost_of(lambda: sweep([4])),
-        "one run",
-    )
-
-
-def scaling(bench, huge=False):
     row, model = bench.row, bench.model
-    small = cost_of(lambda: model.extract(bench.small).table, 3)
-    large = row("Extraction, 10× the pixels", lambda: model.extract(bench.large).table, small, "320×240", 2)
-    pixels = np.asarray(Image.open(bench.large))
-    for tiles in ((2, 5), (10, 13)) if huge else ((2, 5),):
-        tiled = np.tile(pixels, (*tiles, 1))
+    row("Extraction, with its table", lambda: model.extract(bench.small).table, repeats=9)
+    row("Extraction, `refine=false`", lambda: bench.plain.extract(bench.small).table, repeats=5)
+    row("Learning", lambda: bench.learn(bench.train))
+    row("Learning, `refine=false`", lambda: bench.learn(bench.train, refine=False), repeats=5)
+    row("Loading a model", lambda: texeltorch.load(bench.folder / "model.pt", bench.device))
+    for size, path in (("", bench.small), (", 0.77 megapixels", bench.large)):
+        texels = model.extract(path)
         row(
-            f"Extraction, {tiled.size / 3e6:.0f} MP", lambda p=tiled: model.extract(p).table, large, "0.77 MP"
+            f"Measuring{size}",
+            lambda texels=texels: replace(texels).table,
+            lambda texels=texels: regionprops_table(texels.labels, properties=SHAPES),
+            "scikit-image's `regionprops_table`",
         )
+        exports = "out", texels, MeasureSettings(), ExportSettings(rois=True, coco=True)
+        row(
+            f"Labels, overlay, ROIs and COCO{size}", lambda given=exports: write_picture(bench.folder, *given)
+        )
+
+    pictures = [render(kind, seed, shape=(200, 200)).picture for seed, kind in enumerate(KINDS)]
+    row(
+        "Learning classes from 12 pictures",
+        lambda: texeltorch.learn_classes(pictures, KINDS, device=bench.device),
+    )
+    classifier = texeltorch.learn_classes(pictures, KINDS, device=bench.device)
+    row("Classifying", lambda: classifier.predict([bench.small]), repeats=5)
+    row("Classifying 0.77 megapixels", lambda: classifier.predict([bench.large]), repeats=5)
+
+    def sweep(between):
+        for K in STATES:
+            bench.learn(bench.train, K=K, refine=False).extract(bench.small)
+            between()
+
+    what = "A sweep over K = 2…6, `refine=false`"
+    row(what, lambda: sweep(lambda: None), lambda: sweep(memo.forget), "Five separate runs", 1)
+
+
+def stages(bench):
+    """The steps of learning and extraction. Those that follow discovery start from the true labels."""
+    row, model, picture, settings = bench.row, bench.model, bench.view.picture, LearnSettings()
+    view = view_of(picture, whole_of(picture), picture.shape, model.device)
+    labels = torch.from_numpy(bench.view.labels).long().to(model.device)
+    (regions,) = refined_views([view], model.network)
+    members = regions.counterparts(labels, int(labels.max()))[0]
+    row("Segmentation, seven trees", lambda: segment(measure_cues(view.rgb)))
+    row("Discovery, with that segmentation", lambda: find_seeds([picture], settings, model.device))
+    row("Refinement, both rounds", lambda: refine(view, labels, labels > 0, settings), repeats=1)
+    row("The union, with its EM", lambda: learn_scorer(regions, members, settings))
+    row("The template", lambda: learn_template(view.rgb, labels, labels.unique()))
+    row("The network and its two trees", lambda: refined_views([view], model.network))
+    row("Matching, scoring and selection", lambda: extract([view], [regions], model.scorer))
+    row("Completion", lambda: complete(model.template, labels))
+
+
+def _extraction(bench, picture):
+    return lambda: bench.model.extract(picture).table
+
+
+def scaling(bench):
+    row, small, large = bench.row, _extraction(bench, bench.small), _extraction(bench, bench.large)
+    row("Extraction, 0.77 megapixels", large, small, "A tenth of the pixels")
+    tiled = np.tile(np.asarray(Image.open(bench.large)), (2, 5, 1))
+    row("Extraction, 7.7 megapixels", _extraction(bench, tiled), large, "A tenth of the pixels", 2)
     sparse = bench.saved("sparse", render("kiwi", 103, diameter=34, cover=0.066))
-    few = cost_of(lambda: model.extract(sparse).table, 3)
-    row("Extraction, 10× the texels", lambda: model.extract(bench.small).table, few, "a sparse picture", 3)
+    row("Extraction, ten times the texels", small, _extraction(bench, sparse), "A sparse picture")
     halved = bench.saved("halved", render("kiwi", 104, diameter=17))
-    row("Extraction at half the magnification", lambda: model.extract(halved).table, small, "the learned one")
-    one = cost_of(lambda: bench.learn(bench.train))
-    row("Learning, 10× the pixels", lambda: bench.learn(bench.large), one, "320×240")
+    row("Extraction at half the magnification", _extraction(bench, halved), small, "The learned one")
     many = [render("kiwi", seed, diameter=34).picture for seed in range(110, 120)]
-    row("Learning, 10 pictures", lambda: bench.learn(many), one, "one picture")
+    row(
+        "Extraction, ten pictures",
+        lambda: [one.table for one in bench.model.extract_many(many)],
+        small,
+        "One",
+    )
+    for what, images, against in (
+        ("ten times the pixels", bench.large, "320×240"),
+        ("ten pictures", many, "One"),
+    ):
+        row(
+            f"Learning, {what}",
+            lambda images=images: bench.learn(images),
+            lambda: bench.learn(bench.train),
+            against,
+            1,
+        )
+
+
+def huge(bench):
+    tile = np.asarray(Image.open(bench.large))
+    work, tenth = (_extraction(bench, np.tile(tile, (rows, 13, 1))) for rows in (10, 1))
+    bench.row("Extraction, 100 megapixels", work, tenth, "A tenth of the pixels", 1)
 
 
 def commands(bench):
-    row, command, device = bench.row, bench.command, f"device={bench.device}"
-    train, evaluate = ROOT / "train.py", ROOT / "evaluate.py"
-    start = cost_of(command("-c", "import torch"), 2)
-    row("`--help`", command(train, "--help"), start, "`import torch`", 2)
-    row("A mistyped option", command(train, "mistyped=1"), start, "`import torch`", 2)
-    row("`train.py`, one picture", command(train, f"images={bench.train}", device), start, "`import torch`")
-    outline = evaluate, f"model={bench.folder / 'model.pt'}", device
-    row("`evaluate.py`, one picture", command(*outline, f"images={bench.small}"), start, "`import torch`")
-    row("`train.py task=classify`", command(train, "task=classify", device), start, "`import torch`")
+    device, start = f"device={bench.device}", (command("-c", "import torch"), "`import torch`")
+    outline = EVALUATE, f"model={bench.folder / 'model.pt'}", device
+    bench.row("`--help`", command(TRAIN, "--help"), *start)
+    bench.row("A mistyped option", command(TRAIN, "mistyped=1", status=1), *start)
+    for size, path in (("320×240", bench.small), ("0.77 megapixels", bench.large)):
+        bench.row(f"`train.py`, {size}", command(TRAIN, f"images={path}", device), *start, 1)
+        bench.row(
+            f"`evaluate.py`, {size}", command(*outline, f"images={path}", "rois=true", "coco=true"), *start, 1
+        )
+    bench.row("`train.py task=classify`", command(TRAIN, "task=classify", device), *start, 1)
+
+    def train(states):
+        return command(TRAIN, "-m", f"images={bench.train}", f"K={states}", device)
+
+    swept = train(",".join(map(str, STATES)))
+    bench.row(
+        "`train.py -m K=2,3,4,5,6`", swept, lambda: [train(K)() for K in STATES], "Five separate runs", 1
+    )
     for seed in range(200):
         folder = bench.saved(f"many/{seed}", render("kiwi", 200 + seed, diameter=34)).parent
-    alone = cost_of(command(*outline, f"images={folder}", "workers=1"))
-    what = f"200 pictures on {os.cpu_count()} cores, wall time"
-    row(what, command(*outline, f"images={folder}"), alone, "one core", wall=True)
+    shared, alone = (command(*outline, f"images={folder}", *workers) for workers in ([], ["workers=1"]))
+    bench.row(f"200 pictures on {os.cpu_count()} cores, wall time", shared, alone, "One core", wall=True)
+
+
+def sam(bench):
+    peer = segment_anything(bench.device)
+    cost = cost_of(lambda: peer(bench.small))
+    bench.show("SAM 2.1 tiny", cost, cost_of(lambda: recipe(bench.small), 15), "The recipe")
+    bench.show("Extraction, with its table", cost_of(_extraction(bench, bench.small), 15), cost, "SAM")
+    bench.show("Learning", cost_of(lambda: bench.learn(bench.train), 3), cost, "SAM")
+
+
+GROUPS = {
+    "python": python,
+    "stages": stages,
+    "scaling": scaling,
+    "commands": commands,
+    "trees": trees.report,
+    "sam": sam,
+    "huge": huge,
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("groups", nargs="*", default=["python", "scaling", "commands", "trees"])
+    parser.add_argument("groups", nargs="*", default=[*GROUPS][:-2])
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--huge", action="store_true")
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
+    if unknown := set(arguments.groups) - set(GROUPS):
+        parser.error(f"{unknown.pop()} is not one of {', '.join(GROUPS)}")
     os.environ["OMP_NUM_THREADS"] = "1"
-    with tempfile.TemporaryDirectory() as folder:
+    torch.set_num_threads(1)
+    with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), arguments.device)
-        groups = {
-            "python": lambda: python(bench),
-            "scaling": lambda: scaling(bench, arguments.huge),
-            "commands": lambda: commands(bench),
-            "trees": lambda: trees.report(arguments.device),
-        }
         for group in arguments.groups:
-            groups[group]()
+            GROUPS[group](bench)
 
 
 if __name__ == "__main__":

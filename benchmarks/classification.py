@@ -1,7 +1,7 @@
 """Accuracy and CPU time of texture classification, against multi-scale LBP and a pretrained ResNet-18.
 
-    pip install huggingface_hub safetensors
-    python benchmarks/classification.py DIR        # DIR/<class>/<picture>
+    pip install ".[peers]"
+    python -m benchmarks.classification DIR        # DIR/<class>/<picture>
 
 Every method gets the splits of `evaluate.py task=classify dataset=DIR` and one thread. The changed test
 pictures are those of the first split. A time runs from the file to the class, in process CPU time.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import psutil
+import torch
 from PIL import Image
 from scipy import ndimage
 from skimage import color, feature, filters, segmentation
@@ -23,7 +24,11 @@ class Cost(NamedTuple):
 
 def cost_of(work, repeats=1):
     """The median of some runs, each without remembered segmentations."""
-    return sorted(_once(work) for _ in range(repeats))[(repeats - 1) // 2]
+    return median([_once(work) for _ in range(repeats)])
+
+
+def median(costs):
+    return Cost(*np.median(costs, 0))
 
 
 def _once(work):
@@ -44,6 +49,8 @@ def _once(work):
     started = cpu(), time.perf_counter()
     try:
         work()
+        if torch.accelerator.is_available():
+            torch.accelerator.synchronize()
         return Cost(
             cpu() - started[0],
             time.perf_counter() - started[1],

@@ -41,7 +41,7 @@ class Picture:
     @cached_property
     def is_grey(self) -> bool:
         """Whether there is one channel, or only copies of one."""
-        return bool((self._sample == self._sample[:, :1]).all())
+        return all(np.array_equal(channel, self._sample[:, 0]) for channel in self._sample.T[1:])
 
     @cached_property
     def levels(self) -> tuple[float, float]:
