@@ -6,6 +6,7 @@ import pytest
 import torch
 from skimage.draw import polygon
 
+from texeltorch.segmentation import outlines
 from texeltorch.segmentation.cues import measure_cues
 from texeltorch.segmentation.outlines import POINTS, EdgePyramid, Ellipses, Outlines, circle
 
@@ -18,9 +19,19 @@ def test_a_striped_ellipse_is_found_whole(major, minor, angle):
     grey = torch.where(inside, torch.where(u % 12 < 6, 0.95, 0.6), 0.3)
     noise = 0.02 * torch.randn(3, 130, 150, generator=torch.Generator().manual_seed(0))
     pyramid = EdgePyramid(measure_cues((grey + noise).clamp(0, 1)).lab)
-    outlines = pyramid.search(range(1, pyramid.depth))
-    mask = outlines.paint((outlines.support * outlines.area.sqrt()).argmax()[None], pyramid.shape) > 0
+    found = pyramid.search(range(1, pyramid.depth))
+    mask = found.paint((found.support * found.area.sqrt()).argmax()[None], pyramid.shape) > 0
     assert (mask & inside).sum() / (mask | inside).sum() > 0.9
+
+
+def test_the_search_by_transforms_equals_sliding_each_kernel():
+    field = torch.randn(2, 70, 90, generator=torch.Generator().manual_seed(0))
+    curves, kernels, _ = outlines._search_kernels(field.device)
+    support, shape = torch.conv2d(field[None], kernels, padding=outlines.REACH)[0].max(0)
+    peaks = support * (support == torch.max_pool2d(support[None], 5, 1, 2)[0])
+    row, column = torch.unravel_index(peaks.flatten().topk(30).indices, peaks.shape)
+    expected = curves[shape[row, column]] + (column + 1j * row)[:, None]
+    torch.testing.assert_close(outlines._best_ellipses(field, 30), expected)
 
 
 def test_painting_equals_scikit_image_on_wavy_curves_that_overlap_and_leave_the_frame():
@@ -30,9 +41,9 @@ def test_painting_equals_scikit_image_on_wavy_curves_that_overlap_and_leave_the_
     expected = torch.zeros(50, 60, dtype=torch.long)
     for number in range(12, 0, -1):
         expected[polygon(points[number - 1].imag.numpy(), points[number - 1].real.numpy(), (50, 60))] = number
-    outlines = Outlines(points, torch.ones(12), torch.ones(12))
-    assert torch.equal(outlines.paint(torch.arange(12), (50, 60)), expected)
-    assert not outlines.paint(torch.arange(0), (50, 60)).any()
+    curves = Outlines(points, torch.ones(12), torch.ones(12))
+    assert torch.equal(curves.paint(torch.arange(12), (50, 60)), expected)
+    assert not curves.paint(torch.arange(0), (50, 60)).any()
 
 
 def test_shares_of_nested_and_distant_ellipses():

@@ -264,7 +264,7 @@ def _search_kernels(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
         (1 - (axis[..., None] - steps).abs()).clamp(min=0) for axis in (curves.imag, curves.real)
     )
     kernels = torch.einsum("spz,spr,spc->szrc", torch.view_as_real(normal * normal * share), rows, columns)
-    spectra = torch.fft.fft2(torch.complex(*kernels.chunk(2)), (BLOCK + 2 * REACH,) * 2)
+    spectra = torch.fft.fft2(torch.complex(*kernels.chunk(2)).conj(), (BLOCK + 2 * REACH,) * 2)
     return curves[:, ::3], kernels.contiguous(), spectra.conj().resolve_conj().transpose(0, 1).contiguous()
 
 
