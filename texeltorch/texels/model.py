@@ -87,7 +87,8 @@ class TexelModel:
     def _outline(
         self, pictures: Sequence[Picture], threshold: float, settings: ExtractSettings
     ) -> Iterator[Texels]:
-        if settings.device != "auto" and (device := pick_device(settings.device)).type != self.device.type:
+        device = self.device if settings.device == "auto" else pick_device(settings.device)
+        if device.type != self.device.type or device.index not in (None, self.device.index or 0):
             yield from self.from_state(to_state(self), device)._outline(pictures, threshold, settings)
             return
         zoom, extract_views = self.zoom / (settings.scale or 1), partial(self._extract, threshold)
@@ -133,13 +134,5 @@ def _batches(pictures: Iterable[Picture], most: int) -> Iterator[list[Picture]]:
 
 def _texels(picture: Picture, found: Found) -> Texels:
     found = to_full_size(found, picture.shape, picture.valid)
-    whole = found.completion
-    fields = (
-        found.labels,
-        found.scores,
-        whole.full_area,
-        whole.visible_fraction,
-        whole.outlines,
-        whole.covered_by,
-    )
-    return Texels(picture, *(field.numpy() for field in fields))
+    whole = {name: field.numpy() for name, field in vars(found.completion).items()}
+    return Texels(picture, found.labels.numpy(), found.scores.numpy(), **whole)

@@ -8,6 +8,7 @@ from itertools import pairwise, product
 import torch
 from torch import Tensor
 
+from texeltorch.images.picture import Window
 from texeltorch.texels.occlusion.completion import Completion
 
 TILE = 640  # px, longest side of a tile's core; larger tiles waste less on margins and take more memory
@@ -18,8 +19,6 @@ MARGIN_WIDTHS = (
 CLAIM_WIDTHS = 0.15  # how far past its core a tile claims centroids, as two tiles never quite agree on one
 WIDENINGS = 2  # times that a margin doubles when it cuts a texel wider than expected
 PROBES = 9  # pixels by which one tile names a texel that another tile supplies
-
-Window = tuple[slice, slice]
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,6 @@ from itertools import accumulate, pairwise
 import torch
 from torch import Tensor
 
-from texeltorch.trees.subtrees import Subtrees
-
 
 @dataclass(frozen=True)
 class Forest:
@@ -75,10 +73,3 @@ class Forest:
         sizes = torch.tensor([len(one) for one in parents], device=parent.device)
         first = (sizes.cumsum(0) - sizes).repeat_interleave(sizes, output_size=len(parent))
         return Forest.from_parent(torch.where(parent < 0, -1, parent + first))
-
-    @staticmethod
-    def from_subtrees(trees: Subtrees) -> "Forest":
-        """From a padded batch; the source order is that of `trees.properties.flatten(0, 1)`."""
-        first = torch.arange(len(trees), device=trees.parent.device)[:, None] * trees.parent.shape[1]
-        parent = torch.where(trees.parts, trees.parent + first, -1)
-        return Forest.from_parent(parent.flatten(), trees.present.flatten())

@@ -113,7 +113,7 @@ def _greedy(gain: Tensor, parent: Tensor, other_parent: Tensor) -> tuple[Tensor,
         left = gain.mT.gather(1, offered)
     else:
         offered, left = None, gain.mT.clone(memory_format=torch.contiguous_format)
-    allowed, choices = torch.empty_like(left), []
+    allowed, nothing, choices = torch.empty_like(left), left.new_zeros(()), []
     for step in range(1, max(2, min(size, other_size))):
         if step % STEPS_PER_LOOK == 0 and not left.any():
             break
@@ -125,7 +125,7 @@ def _greedy(gain: Tensor, parent: Tensor, other_parent: Tensor) -> tuple[Tensor,
             partner = offered[pairs, partner, node]
             relatives = other_kin[pairs, partner].gather(1, offered.flatten(1)).view_as(offered)
         left *= torch.eq(kin[pairs, node][:, None], relatives, out=allowed)
-        left[pairs, :, node] = 0
+        left[pairs, :, node] = nothing
         choices.append((best, node, partner))
     best, node, partner = (torch.stack(column, 1) for column in zip(*choices, strict=True))
     assignment = node.new_full((batch, size), -1)
