@@ -1,13 +1,15 @@
 """The accuracy tables: learn on each texture's first picture, and test on the rest.
 
-    python -m benchmarks.accuracy DATASET... [--stages] [--csv FILE]
+    python -m benchmarks.accuracy DATASET... [--stages] [--seeds N] [--csv FILE]
 
 A data set holds a folder for each texture, with NAME.labels.png beside each picture. Where NAME.csv gives
 each label's full_area, and a higher label lies over a lower one, the completed outlines are scored too.
+`recipes` is the CPU time of extraction over that of the watershed recipe on the same picture.
 """
 
 import argparse
 import math
+import time
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +18,15 @@ from joblib import Parallel, delayed
 
 import texeltorch
 from benchmarks.completion import full_area_errors, orders_right
+from benchmarks.timing import cost_of, recipe
+from texeltorch import memo
 from texeltorch.evaluation.protocol import turns
 from texeltorch.evaluation.scores import SCORES, SIZE_ERRORS, score
 from texeltorch.images.files import read_labels
 from texeltorch.images.find import find_pictures
 from texeltorch.images.render import View
 
-COLUMNS = [*SCORES, *SIZE_ERRORS, "full_area", "order"]
+COLUMNS = [*SCORES, *SIZE_ERRORS, "full_area", "order", "recipes", "slowest tenth"]
 PAPER = {"refine": False}
 STAGES = {
     "default": {},
@@ -44,33 +48,38 @@ def view_of(file):
     return View(file.read(), labels, areas)
 
 
-def rows_of(dataset, turn, stages):
+def rows_of(dataset, turn, stages, seed):
     """A row for each stage and test picture."""
     first, tests, rows = view_of(turn.train), [view_of(file) for file in turn.tests], []
     areas = np.unique(first.labels[first.labels > 0], return_counts=True)[1]
     for stage in stages:
-        options = STAGES[stage] | {"device": "cpu"}
+        options = STAGES[stage] | {"device": "cpu", "seed": seed}
         if "diameter" in options:
             options["diameter"] = 2 * math.sqrt(np.median(areas) / math.pi)
         try:
             model = texeltorch.learn(first.picture, **options)
         except texeltorch.NothingRepeatsError:
             model = None
-        for test in tests:
+        for file, test in zip(turn.tests, tests, strict=True):
+            memo.forget()
+            start = time.process_time()
             texels = model and model.extract(test.picture)
+            seconds = time.process_time() - start
             row = score(test.labels, np.zeros_like(test.labels) if texels is None else texels.labels)
             if texels and test.full_area is not None:
                 errors, orders = np.abs(full_area_errors(texels, test)), orders_right(texels, test)
                 row |= {"area_errors": errors.tolist(), "order": orders.mean() if len(orders) else np.nan}
-            rows.append({"dataset": dataset, "stage": stage, "texture": turn.texture} | row)
+            row["recipes"] = seconds / cost_of(lambda file=file: recipe(file.path), 3).cpu
+            rows.append({"dataset": dataset, "stage": stage, "seed": seed, "texture": turn.texture} | row)
     return rows
 
 
 def summary(pictures):
-    """Scores are means over textures, and errors in count, size and full area are medians."""
+    """Scores are means over textures, and the other errors and the time are medians."""
     figures = (
         pictures.groupby("texture")[SCORES].mean().mean().to_dict() | pictures[SIZE_ERRORS].median().to_dict()
     )
+    figures["recipes"], figures["slowest tenth"] = pictures["recipes"].quantile([0.5, 0.9])
     errors = pictures["area_errors"].explode().dropna() if "area_errors" in pictures else []
     if len(errors):
         figures |= {"full_area": errors.median(), "order": pictures["order"].mean()}
@@ -83,10 +92,12 @@ def main():
     parser.add_argument(
         "--stages", nargs="*", choices=STAGES, default=["default"], metavar="STAGE", help="alone: all"
     )
+    parser.add_argument("--seeds", type=int, default=1, help="how many to learn with")
     parser.add_argument("--csv", type=Path, help="also write a row for each picture")
     arguments = parser.parse_args()
     jobs = [
-        delayed(rows_of)(dataset.name, turn, arguments.stages or list(STAGES))
+        delayed(rows_of)(dataset.name, turn, arguments.stages or list(STAGES), seed)
+        for seed in range(arguments.seeds)
         for dataset in arguments.datasets
         for turn in turns(find_pictures([dataset]), first_only=True)
     ]
@@ -95,12 +106,15 @@ def main():
         pictures.to_csv(arguments.csv, index=False)
     first = pictures[pictures["stage"] == pictures["stage"][0]]
     print(first.groupby(["dataset", "texture"])[SCORES].mean().round(3).to_string(), end="\n\n")
-    print(
-        pictures.groupby(["dataset", "stage"], sort=False)
-        .apply(lambda rows: summary(rows).reindex(COLUMNS))
-        .round(3)
-        .to_string()
+    runs = pictures.groupby(["dataset", "stage", "seed"], sort=False).apply(
+        lambda rows: summary(rows).reindex(COLUMNS)
     )
+    print(runs.round(3).to_string())
+    if arguments.seeds > 1:
+        print(
+            "\nMeans over the seeds\n",
+            runs.groupby(["dataset", "stage"], sort=False).mean().round(3).to_string(),
+        )
 
 
 if __name__ == "__main__":

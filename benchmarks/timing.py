@@ -63,7 +63,7 @@ def _once(work):
 
 def recipe(path, diameter=40):
     """The ImageJ and scikit-image recipe: threshold, fill holes, and a watershed of the distance map."""
-    lightness = ndimage.gaussian_filter(color.rgb2lab(np.asarray(Image.open(path)))[..., 0], 1)
+    lightness = ndimage.gaussian_filter(color.rgb2lab(np.asarray(Image.open(path).convert("RGB")))[..., 0], 1)
     objects = ndimage.binary_fill_holes(lightness < filters.threshold_otsu(lightness))
     depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(objects), 1)
     peaks = feature.peak_local_max(depth, min_distance=diameter // 3, threshold_abs=1, exclude_border=False)
