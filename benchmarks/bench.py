@@ -43,7 +43,7 @@ class Bench:
 
     def show(self, what, cost, other, against, wall=False):
         seconds, its = (one.wall if wall or self.device != "cpu" else one.cpu for one in (cost, other))
-        ratio = f"{seconds / its:.3g}" if seconds > its / 3 else f"1/{its / seconds:.3g}"
+        ratio = f"{seconds / its:.3g}" if seconds >= its else f"1/{its / seconds:.3g}"
         print(f"| {what} | {seconds:.3g} | {cost.memory:.0f} | {against} | {its:.3g} | {ratio} |", flush=True)
 
 

@@ -47,7 +47,7 @@ def test_tiles_give_the_untiled_result(pile, widest):
     calls = []
     whole = finder(truth, template)(np.s_[:, :])
     tiled = find_in_tiles(finder(truth, template, calls), truth.shape, widest, tile=100)
-    assert len(calls) >= 6
+    assert len(calls) >= 4
     assert torch.equal(true_labels(tiled)[tiled.labels], truth)
     assert len(tiled.scores) == len(whole.scores)
     one, other = tiled.scores.argsort(), whole.scores.argsort()
@@ -71,13 +71,13 @@ def test_tiles_that_disagree_neither_lose_nor_double_a_texel(pile):
     assert tiled.labels.unique().tolist() == list(range(len(tiled.scores) + 1))
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (700, 700), (30, 5000), (2500, 2500)])
+@pytest.mark.parametrize("shape", [(1, 1), (700, 700), (30, 5000), (30_000, 30), (759, 1012), (2500, 2500)])
 def test_work_is_in_proportion_to_the_pixels_and_blank_tiles_give_nothing(pile, shape):
     calls = []
     found = find_in_tiles(finder(torch.zeros(shape, dtype=torch.long), pile[1], calls), shape, 40)
     pixels = sum((rows.stop - rows.start) * (columns.stop - columns.start) for rows, columns in calls)
     assert 1 <= pixels / np.prod(shape) < 1.35
-    assert (len(calls) == 1) == (max(shape) <= 700)
+    assert (len(calls) == 1) == (np.prod(shape) <= 700**2)
     full = to_full_size(found, (40, 50))
     assert not full.labels.any() and full.completion.covered_by.shape == (0, 2) and not len(full.scores)
 

@@ -1,7 +1,7 @@
 """Extraction in overlapping tiles, stitched so that every texel is whole and counted once."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise, product
 
@@ -11,7 +11,7 @@ from torch import Tensor
 from texeltorch.images.picture import Window
 from texeltorch.texels.occlusion.completion import Completion
 
-TILE = 640  # px, longest side of a tile's core; larger tiles waste less on margins and take more memory
+TILE = 640  # px, the side of a tile's core; larger tiles waste less on margins and take more memory
 CORE_MARGINS = 4  # a core may be this many margins wide, so that wide texels do not multiply the work
 MARGIN_WIDTHS = (
     1.25  # margin over the widest texel: half a texel to hold it whole, the rest for its neighbours
@@ -43,7 +43,7 @@ def find_in_tiles(
     labels = torch.zeros(shape, dtype=torch.int32)
     records, pairs = [], []
     count = 0
-    for rows, columns in product(*(_split(length, side, margin) for length in shape)):
+    for rows, columns in _cores(shape, side, margin):
         for widening in range(WIDENINGS + 1):
             window = _widen(rows, margin << widening, shape[0]), _widen(columns, margin << widening, shape[1])
             found = find(window)
@@ -84,10 +84,18 @@ def find_in_tiles(
     return Found(labels, scores, Completion(full_area, fraction, outlines, _consistent(under, over, count)))
 
 
-def _split(length: int, side: int, margin: int) -> list[slice]:
-    """Equal cores along one axis; just one where a single window would span it."""
-    parts = 1 if length <= side + 2 * margin else math.ceil(length / side)
-    return [slice(*ends) for ends in pairwise(length * part // parts for part in range(parts + 1))]
+def _cores(shape: tuple[int, int], side: int, margin: int) -> Iterator[Window]:
+    """Equal, nearly square cores of at most `side` squared pixels; just one if a window holds them all."""
+    across = max(1, round(min(shape) / side))
+    along = math.ceil(math.prod(shape) / (across * side**2))
+    parts = (across, along) if shape[0] < shape[1] else (along, across)
+    if math.prod(shape) <= (side + 2 * margin) ** 2:
+        parts = 1, 1
+    rows, columns = (
+        [slice(*ends) for ends in pairwise(length * part // count for part in range(count + 1))]
+        for length, count in zip(shape, parts, strict=True)
+    )
+    return product(rows, columns)
 
 
 def _widen(core: slice, margin: int, length: int) -> slice:
