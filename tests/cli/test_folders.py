@@ -13,7 +13,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from texeltorch.cli import workers
+from texeltorch.cli import ledger, workers
 from texeltorch.cli.ledger import Ledger
 from texeltorch.devices import pick_device
 from texeltorch.errors import TexeltorchError
@@ -93,6 +93,15 @@ def test_training_again_keeps_the_model_until_its_pictures_change(run, own, tmp_
     assert run(*line).status == 0 and model.stat().st_mtime_ns == written
     shutil.copy(tmp_path / "photos/1.png", tmp_path / "photos/0.png")
     assert run(*line).status == 0 and model.read_bytes() != content
+
+
+def test_an_upgrade_keeps_a_runs_model_and_outlines_again(run, own, tmp_path, monkeypatch):
+    line, folder = ["train", "images=photos/0.png", "refine=false", "out=run"], tmp_path / "run"
+    with monkeypatch.context() as patch:
+        patch.setattr(ledger.stamp, "__defaults__", ("0.1.0",))
+        run(*line)
+    before = written_at(folder)
+    assert "Keeping the model" in run(*line).out and written_at(folder) != before
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")

@@ -15,10 +15,10 @@ from texeltorch import __version__
 from texeltorch.files import RUN_MARK, replacing
 
 
-def stamp(sources: Iterable[Path | None]) -> str:
-    """A digest of the contents of `sources`, and of this version of the program."""
+def stamp(sources: Iterable[Path | None], version: str = __version__) -> str:
+    """A digest of the contents of `sources`, and of the program's version."""
     digests = [_digest(path, path.stat().st_ctime_ns) for path in sources if path and path.is_file()]
-    return hashlib.sha256(" ".join([__version__, *digests]).encode()).hexdigest()
+    return hashlib.sha256(" ".join([version, *digests]).encode()).hexdigest()
 
 
 @lru_cache(maxsize=16)  # the model is a source of every picture, and a stack of each of its planes

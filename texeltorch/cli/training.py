@@ -20,6 +20,7 @@ from texeltorch.settings import LearnSettings
 from texeltorch.texels.learning import learn
 
 MOST_UNREADABLE = 20  # past this many, the fault is the folder's and not a file's
+MODEL_STAMP = "0.1.0"  # in place of the version, so that an upgrade never replaces a run's model
 
 
 def write_example(name: str, folder: Path) -> Path:
@@ -40,7 +41,7 @@ def provide_model(config: TrainTexels, pictures: Sequence[PictureFile], path: Pa
     record = path.parent / RUN_MARK / "learned.json"
     if path.exists() and record.exists():
         sample = json.loads(record.read_text())
-        if sample["stamp"] == stamp([path, *map(Path, sample["paths"])]):
+        if sample["stamp"] == stamp([path, *map(Path, sample["paths"])], MODEL_STAMP):
             log.info("Keeping the model in %s", shown(path))
             return
     candidates = [_Candidate(**vars(picture), opened=[]) for picture in pictures]
@@ -56,7 +57,7 @@ def provide_model(config: TrainTexels, pictures: Sequence[PictureFile], path: Pa
             candidates.remove(unreadable)  # it is named with the failures, when its turn comes
     model.save(path)
     paths = [candidate.path for candidate in candidates if candidate.opened]
-    folders.write_json(record, {"paths": [*map(str, paths)], "stamp": stamp([path, *paths])})
+    folders.write_json(record, {"paths": [*map(str, paths)], "stamp": stamp([path, *paths], MODEL_STAMP)})
 
 
 class _Unreadable(Exception):

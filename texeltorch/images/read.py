@@ -1,7 +1,7 @@
 """Turn whatever a caller has (paths, arrays, tensors, lists of them) into pictures."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, overload
 
@@ -58,6 +58,9 @@ class _LazyPictures(Sequence[Picture]):
 
     def __len__(self) -> int:
         return len(self.sources)
+
+    def __iter__(self) -> Iterator[Picture]:
+        return map(as_picture, self.sources)  # the inherited one takes any IndexError for the end
 
     @overload
     def __getitem__(self, index: int) -> Picture: ...
