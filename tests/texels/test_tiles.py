@@ -14,7 +14,7 @@ from texeltorch.texels.tiles import Found, find_in_tiles
 
 @pytest.fixture(scope="module")
 def pile():
-    view = render("pills", 0, shape=(330, 410), diameter=22)
+    view = render("pills", 0, shape=(330, 520), diameter=22)
     labels = torch.from_numpy(view.labels).long()
     return labels, learn_template(
         torch.as_tensor(view.picture.rgb()).permute(2, 0, 1), labels, labels.unique()
@@ -47,7 +47,7 @@ def test_tiles_give_the_untiled_result(pile, widest):
     calls = []
     whole = finder(truth, template)(np.s_[:, :])
     tiled = find_in_tiles(finder(truth, template, calls), truth.shape, widest, tile=100)
-    assert len(calls) >= 4
+    assert len(calls) >= 6
     assert torch.equal(true_labels(tiled)[tiled.labels], truth)
     assert len(tiled.scores) == len(whole.scores)
     one, other = tiled.scores.argsort(), whole.scores.argsort()

@@ -107,6 +107,9 @@ def test_match_reports_each_node(union):
     found = union.match(candidates)
     torch.testing.assert_close(union.similarity(candidates), found.score)
     assert (found.assignment[:, 0] == 0).all() and (found.assignment[~candidates.present] == -1).all()
+    earned = union.gains(candidates.properties).gather(2, found.assignment.clamp(min=0)[:, :, None])[:, :, 0]
+    assert (earned[found.assignment > 0] > 0).all()
+    torch.testing.assert_close((earned * (found.assignment > 0)).sum(1), found.score)
     alone = torch.cat([union.match(candidates[[index]]).score for index in range(20)])
     torch.testing.assert_close(alone, found.score, atol=1e-2, rtol=0)
     assert union.match(candidates[:0]).score.shape == (0,)
