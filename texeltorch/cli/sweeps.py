@@ -12,6 +12,7 @@ from texeltorch.cli import folders
 from texeltorch.cli.console import log, shown
 from texeltorch.cli.jobs import FAILED, Job, Outcome, run
 from texeltorch.cli.schema import EvaluateTexels, TexelRun
+from texeltorch.files import replacing
 from texeltorch.reports.comparisons import draw_precision_recall, draw_sweep, score_table
 from texeltorch.reports.tables import write_csv
 
@@ -76,7 +77,8 @@ def _compare_protocols(runs: Sequence[Outcome], folder: Path) -> None:
 
     named = {outcome.folder.name.removeprefix("column="): outcome for outcome in runs}
     table = score_table({name: _metrics(outcome) for name, outcome in named.items()})
-    (folder / "table.md").write_text(table, encoding="utf-8")
+    with replacing(folder / "table.md") as partial:
+        partial.write_text(table, encoding="utf-8")
     curves = {
         name: pd.read_csv(o.folder / f"{CURVE}.csv", index_col="threshold") for name, o in named.items()
     }

@@ -9,6 +9,8 @@ import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from texeltorch.files import replacing
+
 ROWS = {"recall": "Recall", "precision": "Precision", "f": "F", "error": "Segmentation error"}
 
 
@@ -60,5 +62,6 @@ def draw_sweep(runs: pd.DataFrame, setting: str, figures: Mapping[str, str], pat
 def save_figure(figure: Figure, path: Path) -> np.ndarray:
     """Write `figure` as a PNG, and return it as (H, W, 3) uint8 for TensorBoard."""
     canvas = FigureCanvasAgg(figure)
-    canvas.print_png(path)
+    with replacing(path) as partial:
+        canvas.print_png(partial)
     return np.asarray(canvas.buffer_rgba())[..., :3]
