@@ -1,9 +1,12 @@
 """Every picture once, under a name of its own."""
 
+from pathlib import PureWindowsPath
+
 import pytest
 
 from texeltorch.errors import TexeltorchError
-from texeltorch.images.find import RUN_MARK, find_pictures
+from texeltorch.files import RUN_MARK
+from texeltorch.images.find import below_common_folder, find_pictures
 
 
 def make(folder, *names):
@@ -32,6 +35,24 @@ def test_a_folder_gives_its_pictures_and_nothing_else(tmp_path):
 def test_outputs_written_among_the_pictures_are_passed_over(tmp_path):
     make(tmp_path, "a.png", f"{RUN_MARK}/x", "overlays/a.png", "labels/a.tif", "learned.png", "sizes.png")
     assert files(tmp_path) == ["a.png"]
+
+
+@pytest.mark.parametrize("name", ["b.png", "day 2", "2024.10"])
+@pytest.mark.parametrize("target", ["itself", "nothing"])
+def test_a_link_that_leads_nowhere_is_found_and_fails_by_name(tmp_path, name, target):
+    make(tmp_path, "z.png")
+    (tmp_path / name).symlink_to(name if target == "itself" else "away")
+    (tmp_path / "notes.txt").symlink_to("away")
+    broken, sound = find_pictures(tmp_path)
+    assert (broken.file, sound.file) == (name, "z.png")
+    with pytest.raises(TexeltorchError, match=f"{name} cannot be reached.*leads nowhere"):
+        broken.read()
+
+
+def test_pictures_on_two_drives_are_named_from_their_drives():
+    paths = [PureWindowsPath(path) for path in ("C:/in/a.png", "D:/in/a.png", "//lab/scans/a.png")]
+    names = below_common_folder(paths, [path.parent for path in paths])
+    assert [name.as_posix() for name in names] == ["C/in/a.png", "D/in/a.png", "lab/scans/a.png"]
 
 
 def test_brackets_in_a_folder_that_exists_are_no_pattern(tmp_path):

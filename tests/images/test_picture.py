@@ -5,6 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
+from skimage import data, draw
 
 from texeltorch.errors import TexeltorchError
 from texeltorch.images import picture as module
@@ -17,6 +19,55 @@ def test_the_stretch_keeps_sparse_texels_and_ignores_hot_pixels():
     pixels[200, 10:15] = 65_535
     low, high = Picture(pixels).levels
     assert low == 100 and 430 <= high <= 440
+
+
+def dim(scene):
+    """A 16-bit picture that stays below 500."""
+    rng = np.random.default_rng(0)
+    return (100 + scene / scene.max() * 350 + rng.normal(0, 4, scene.shape)).astype(np.uint16)
+
+
+def spots(count, radius=6, shape=(300, 400)):
+    scene = np.zeros(shape)
+    for centre in np.random.default_rng(1).uniform(20, np.subtract(shape, 60), (count, 2)):
+        scene[draw.disk(centre, radius)] = 1
+    return ndimage.gaussian_filter(scene, 1)
+
+
+@pytest.mark.parametrize("scene", [spots(40), data.gravel()[:300, :400] * 1.0], ids=["nuclei", "gravel"])
+@pytest.mark.parametrize("blemish", ["speck", "blurred speck", "bar", "bar and speck"])
+@pytest.mark.parametrize("is_negative", [False, True])
+def test_a_speck_or_a_scale_bar_does_not_set_the_levels(scene, blemish, is_negative):
+    clean, mark = dim(scene), np.zeros(scene.shape)
+    if "speck" in blemish:
+        mark[270:276, 30:36] = 30_000
+    if "bar" in blemish:
+        mark[280:290, 280:380] = mark[262:274, 300:360:3] = 4095
+    marked = np.maximum(clean, ndimage.gaussian_filter(mark, 2 * ("blurred" in blemish)).astype(np.uint16))
+    found, expected = (Picture((~a if is_negative else a)[..., None]).levels for a in (marked, clean))
+    assert found == pytest.approx(expected, abs=15)
+
+
+@pytest.mark.parametrize("ground", ["noise", "blurred noise", "uneven light"])
+@pytest.mark.parametrize(("count", "radius"), [(1, 6), (3, 4), (8, 2.5)])
+def test_sparse_texels_are_not_clipped_flat(ground, count, radius):
+    noise = np.random.default_rng(0).normal(0, 8, (300, 400))
+    grounds = {"blurred noise": ndimage.gaussian_filter(noise, 1), "uneven light": noise + np.arange(400) / 2}
+    pixels = (200 + grounds.get(ground, noise) + 5000 * spots(count, radius)).astype(np.uint16)
+    assert Picture(pixels[..., None]).levels[1] > 0.75 * pixels.max()
+
+
+def test_many_bright_texels_on_a_dim_texture_set_the_levels():
+    pixels = dim(data.gravel()[:300, :400] * 1.0) + (5000 * spots(10, 3)).astype(np.uint16)
+    assert Picture(pixels[..., None]).levels[1] > 4000
+
+
+@pytest.mark.parametrize("name", ["coins", "gravel", "cell", "astronaut", "hubble_deep_field"])
+def test_an_ordinary_picture_loses_one_pixel_in_5000_at_each_end(name):
+    pixels = np.atleast_3d(getattr(data, name)())
+    rank = pixels[..., 0].size // 5000
+    expected = np.sort(pixels.min(axis=2), None)[rank], np.sort(pixels.max(axis=2), None)[-1 - rank]
+    assert Picture(pixels).levels == expected
 
 
 def test_a_window_has_the_whole_pictures_levels():

@@ -189,6 +189,38 @@ def test_the_size_limit_is_checked_before_decoding(tmp_path, name):
         as_picture(path, ReadSettings(max_megapixels=0.003))
 
 
+@pytest.mark.parametrize("shape", [(1, 2_000_000), (250_000, 8)])
+def test_a_thread_of_pixels_is_refused_from_its_header(tmp_path, shape):
+    path = saved(tmp_path, Image.new("L", shape), "a.png")
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(TexeltorchError, match="too thin"):
+        as_picture(path)
+
+
+@pytest.mark.parametrize("form", ["array", "tensor", "pillow"])
+def test_reading_settings_hold_for_a_stack_in_memory(tmp_path, form):
+    stack = np.random.default_rng(0).integers(0, 255, (10, 20, 30), np.uint8)
+    with Image.open(tiff(tmp_path, stack)) as image:
+        source = {"array": stack, "tensor": torch.tensor(stack), "pillow": image}[form]
+        assert np.array_equal(as_picture(source, ReadSettings(plane=7)).pixels[..., 0], stack[7])
+        chosen = as_picture(source, ReadSettings(plane="channels", channels=[4]))
+        assert chosen.pixels.shape == (20, 30, 10) and np.array_equal(
+            chosen.rgb(), as_picture(stack[4]).rgb()
+        )
+        each = as_pictures([source, tmp_path / "a.tif", stack[0]], ReadSettings(plane="each"))
+        assert np.array_equal([one.pixels[..., 0] for one in each], [*stack, *stack, stack[0]])
+        with pytest.raises(TexeltorchError, match="max_megapixels"):
+            as_pictures([source], ReadSettings(plane=0, max_megapixels=1e-4))[0]
+
+
+def test_a_generator_may_give_paths_or_refill_one_array(tmp_path):
+    paths = [saved(tmp_path, Image.fromarray(SCENE), f"{name}.png") for name in "ab"]
+    assert [picture.name for picture in as_pictures(path for path in paths)] == ["a.png", "b.png"]
+    frame = np.zeros((4, 4))
+    pictures = as_pictures(np.add(frame, 1, out=frame) for _ in range(3))
+    assert [picture.pixels.mean() for picture in pictures] == [1, 2, 3]
+
+
 def test_pillows_lower_limit_does_not_apply(tmp_path, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     assert as_picture(saved(tmp_path, Image.fromarray(SCENE), "a.png")).shape == (48, 64)
@@ -211,6 +243,15 @@ def test_pillows_lower_limit_does_not_apply(tmp_path, monkeypatch):
         ({"imagej": True, "resolution": (72, 72), "metadata": {"unit": "inch"}}, (None, "px")),
         ({"imagej": True, "resolution": (4, 2), "metadata": {"unit": "um"}}, (None, "px")),
         ({"imagej": True}, (None, "px")),
+        ({"imagej": True, "resolution": (4, 4), "metadata": {"unit": "\\u00C5"}}, (0.25, "Å")),
+        ({"imagej": True, "resolution": (4, 4), "metadata": {"unit": "inch"}}, (0.25, "in")),
+        ({"imagej": True, "resolution": (300, 300), "metadata": {"unit": "inch"}}, (None, "px")),
+        ({"imagej": True, "resolution": (4, 4), "metadata": {"unit": "um", "yunit": "nm"}}, (None, "px")),
+        ({"imagej": True, "resolution": (4, 0.004), "metadata": {"unit": "um", "yunit": "nm"}}, (0.25, "um")),
+        (
+            {"ome": True, "metadata": {"PhysicalSizeX": 2, "PhysicalSizeY": 2, "PhysicalSizeYUnit": "nm"}},
+            (None, "px"),
+        ),
     ],
 )
 def test_only_a_microscopes_calibration_counts(tmp_path, options, expected):

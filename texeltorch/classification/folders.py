@@ -6,10 +6,14 @@ from pathlib import Path
 
 from texeltorch.errors import TexeltorchError
 from texeltorch.files import RUN_MARK
+from texeltorch.images.files import out_of_reach
 from texeltorch.images.find import PictureFile, find_pictures
+from texeltorch.images.options import ReadSettings
 
 
-def find_classes(folder: str | Path, only: Sequence[str] | None = None) -> dict[str, list[PictureFile]]:
+def find_classes(
+    folder: str | Path, only: Sequence[str] | None = None, reading: ReadSettings | None = None
+) -> dict[str, list[PictureFile]]:
     """The pictures in each subfolder of `folder`, at any depth; or in those that are named in `only`."""
     folder = Path(folder)
     if not folder.is_dir():
@@ -22,11 +26,15 @@ def find_classes(folder: str | Path, only: Sequence[str] | None = None) -> dict[
     if not names:
         raise TexeltorchError(f"{folder} has no class folders; classes are given as DIR/<class>/<picture>")
     return {
-        name: [replace(picture, file=f"{name}/{picture.file}") for picture in find_pictures(folder / name)]
+        name: [
+            replace(picture, file=f"{name}/{picture.file}")
+            for picture in find_pictures(folder / name, reading)
+        ]
         for name in names
     }
 
 
 def _is_class(path: Path) -> bool:
     is_hidden = path.name.startswith(".") or path.name == "__MACOSX"
-    return path.is_dir() and not is_hidden and not (path / RUN_MARK).exists()
+    is_folder = path.is_dir() or (not path.suffix and out_of_reach(path) is not None)  # it fails by name
+    return is_folder and not is_hidden and not (path / RUN_MARK).exists()

@@ -2,30 +2,31 @@
 
 import glob
 import logging
+import mimetypes
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from texeltorch.errors import TexeltorchError
-from texeltorch.images.files import SUFFIXES, count_planes, read_picture
+from texeltorch.files import KEPT, RUN_MARK
+from texeltorch.images.files import SUFFIXES, count_planes, out_of_reach, read_picture
 from texeltorch.images.options import EACH_PLANE, ReadSettings
 from texeltorch.images.picture import Picture
 
-RUN_MARK = ".texeltorch"  # a run folder holds a hidden folder of this name
-RUN_PICTURES = ("labels", "overlays", "learned.png", "sizes.png")
+RUN_PICTURES = ("labels", "overlays", "upright", KEPT, "learned.png", "sizes.png")
 LABEL_SUFFIXES = (".tif", ".tiff", ".png")
 UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".czi", ".nd2", ".lif")
 
-Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 log = logging.getLogger("texeltorch")
 
 
 @dataclass(frozen=True)
 class PictureFile:
-    """A picture that has been found and not yet read."""
+    """A picture that has been found and not yet read. One that cannot be reached fails when it is read."""
 
     path: Path
     file: str  # for tables: the path below the folder searched, "day1/a.png"; a plane is "a.tif#3"
@@ -44,7 +45,7 @@ class PictureFile:
     def labels_in(self, folder: str | Path) -> Path:
         """Its label image in a folder of them: NAME.labels.*, or NAME.* as a run writes it."""
         paths = [Path(folder, self.name + mark + end) for mark in (".labels", "") for end in LABEL_SUFFIXES]
-        found = _first_file(path for path in paths if path.resolve() != self.path.resolve())
+        found = _first_file(path for path in paths if os.path.realpath(path) != os.path.realpath(self.path))
         if found is None:
             raise TexeltorchError(f"{self.file} has no label image {self.name}.tif or .png in {folder}")
         return found
@@ -53,18 +54,18 @@ class PictureFile:
 def find_pictures(sources: Paths, settings: ReadSettings | None = None) -> list[PictureFile]:
     """The pictures in files, folders (with subfolders) and globs; sorted by path within each source."""
     settings = settings or ReadSettings()
-    found: dict[Path, Path] = {}  # by real path, so that a link or a second mention adds nothing
+    found: dict[str, Path] = {}  # by real path, so that a link or a second mention adds nothing
     roots = []
     for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
         root, paths = _search(source)
         roots.append(root)
-        nearest = {path.resolve(): path for path in sorted(paths, key=lambda path: len(path.parts))[::-1]}
+        deepest_first = sorted(paths, key=lambda path: len(path.parts))[::-1]
+        nearest = {os.path.realpath(path): path for path in deepest_first}
         for real in sorted(nearest, key=nearest.__getitem__):
             found.setdefault(real, nearest[real])
     if not found:
         raise TexeltorchError("no pictures were given")
-    common = os.path.commonpath(roots)
-    files = [Path(path.relative_to(common)) for path in found.values()]
+    files = below_common_folder([*found.values()], roots)
     stems = Counter(str(file.with_suffix("")).casefold() for file in files)
     pictures, taken = [], set()
     for path, file in zip(found.values(), files, strict=True):
@@ -79,6 +80,14 @@ def find_pictures(sources: Paths, settings: ReadSettings | None = None) -> list[
             taken.add(name.casefold())
             pictures.append(replace(picture, name=name))
     return pictures
+
+
+def below_common_folder(paths: Sequence[PurePath], roots: Sequence[PurePath]) -> list[PurePath]:
+    """`paths` from the deepest folder that holds all `roots`; on several drives, from the drives' names."""
+    for folder in (roots[0], *roots[0].parents):
+        if all(root.is_relative_to(folder) for root in roots):
+            return [path.relative_to(folder) for path in paths]
+    return [type(path)(path.drive.strip("\\?:").replace(":", ""), *path.parts[1:]) for path in paths]
 
 
 def _planes(whole: PictureFile) -> list[PictureFile]:
@@ -106,12 +115,14 @@ def _search(source: str | os.PathLike[str]) -> tuple[Path, list[Path]]:
     if not os.fspath(source):
         raise TexeltorchError("the path of the pictures is empty")
     path = Path(os.path.abspath(os.path.expanduser(source)))
+    if reason := os.path.lexists(path) and out_of_reach(path):
+        raise TexeltorchError(f"{source} cannot be reached: {reason}")
     if os.path.isfile(path):
         if _is_truth(path):
             raise TexeltorchError(f"{source} holds labels, not a picture; give the picture beside it")
         return path.parent, [path]
     # Whatever exists is taken literally, so brackets in a folder's name are no pattern.
-    root = next(folder for folder in (path, *path.parents) if os.path.isdir(folder))
+    root = next((folder for folder in (path, *path.parents) if os.path.isdir(folder)), path.parent)
     matches = [root]
     if root != path:
         pattern = str(path.relative_to(root))
@@ -122,26 +133,29 @@ def _search(source: str | os.PathLike[str]) -> tuple[Path, list[Path]]:
     files = sorted({file for match in matches for file in _walk(match, root, seen)})
     if unread := [file for file in files if file.suffix.lower() in UNREAD_SUFFIXES]:
         log.warning("Passing over %d file(s) like %s: save them as TIFF or JPEG", len(unread), unread[0].name)
-    pictures = [file for file in files if file.suffix.lower() in SUFFIXES and not _is_truth(file)]
+    pictures = [file for file in files if _may_hold_a_picture(file)]
     if not pictures:
         raise TexeltorchError(f"{source} holds no pictures (PNG, TIFF, JPEG, BMP, WebP or GIF)")
     return root, pictures
+
+
+def _may_hold_a_picture(path: Path) -> bool:
+    """A picture's file, or what may be a folder of them and cannot be looked into."""
+    if path.suffix.lower() in SUFFIXES:
+        return not _is_truth(path)
+    is_dangling = not os.path.exists(os.path.realpath(path))
+    return os.path.isdir(path) or (is_dangling and not mimetypes.guess_type(path.name)[0])
 
 
 def _walk(path: Path, root: Path, seen: set[Path]) -> Iterator[Path]:
     """The files at or below `path`, following links to folders once."""
     if _is_passed_over(path, root):
         return
-    if not path.is_dir():
+    if not os.path.isdir(path) or out_of_reach(path):
         yield path
     elif path.resolve() not in seen:
         seen.add(path.resolve())
-        try:
-            children = sorted(path.iterdir())
-        except OSError as error:
-            log.warning("Passing over %s: %s", path, error.strerror)
-            return
-        for child in children:
+        for child in sorted(path.iterdir()):
             yield from _walk(child, root, seen)
 
 
@@ -160,4 +174,4 @@ def _is_truth(path: Path) -> bool:
 
 
 def _first_file(paths: Iterator[Path]) -> Path | None:
-    return next((path for path in paths if path.is_file()), None)
+    return next((path for path in paths if os.path.isfile(path)), None)

@@ -15,29 +15,33 @@ PLAIN_MODES = ("1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F", "RGB", "RGBA"
 def count_planes(path: Path) -> int:
     """The number of frames, from the header."""
     with _open(path) as image:
-        return _frames(image)
+        return count_frames(image)
 
 
 def decode(path: Path, settings: ReadSettings, keep_indices: bool = False) -> Raster:
     """One frame; `keep_indices` leaves a palette unexpanded, as a label image needs."""
     with _open(path) as image:
-        frames = chosen_planes(str(path), _frames(image), "time", settings)
-        check_size(str(path), image.height, image.width, len(image.getbands()) * len(frames), settings)
-        if len(frames) > 1:
-            greys = []
-            for frame in frames:
-                image.seek(frame)
-                greys.append(np.asarray(image.convert("F")))
-            return Raster(np.dstack(greys))
         is_deep_colour = image.format == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B")
-        image.seek(frames[0])
-        raster = from_pillow(image, keep_indices)
+        raster = read_frames(image, str(path), settings, keep_indices)
         if is_deep_colour:
             import imagecodecs  # Pillow drops the low eight bits
 
             pixels = imagecodecs.png_decode(path.read_bytes())
             return replace(raster, pixels=pixels, has_alpha=pixels.shape[2] in (2, 4))
         return raster
+
+
+def read_frames(image: Image.Image, name: str, settings: ReadSettings, keep_indices: bool = False) -> Raster:
+    """The frame that `settings` choose from an open image, or all its frames as channels."""
+    frames = chosen_planes(name, count_frames(image), "time", settings)
+    check_size(name, image.height, image.width, len(image.getbands()) * len(frames), settings)
+    greys = []
+    for frame in frames:
+        image.seek(frame)
+        if len(frames) == 1:
+            return from_pillow(image, keep_indices)
+        greys.append(np.asarray(image.convert("F")))
+    return Raster(np.dstack(greys))
 
 
 def from_pillow(image: Image.Image, keep_indices: bool = False) -> Raster:
@@ -58,7 +62,7 @@ def _open(path: Path) -> ImageFile.ImageFile:
         Image.MAX_IMAGE_PIXELS = limit
 
 
-def _frames(image: Image.Image) -> int:
+def count_frames(image: Image.Image) -> int:
     """The extra frames of a phone's JPEG are previews and depth maps, not a series."""
     return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
 

@@ -4,16 +4,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from texeltorch.errors import TexeltorchError
+from texeltorch.images.levels import find_levels
 
 Window = tuple[slice, slice]
 
-# Share of pixels clipped at each end by the stretch: more ignores more hot pixels, but clips sparser texels.
-CLIPPED_SHARE = 2e-4
 # Pixels sampled for the levels: more are steadier and slower.
 LEVEL_SAMPLE = 1_000_000
 # Pixels turned to float at a time while resampling: bounds the memory.
@@ -32,6 +33,11 @@ class Picture:
     pixel_size: float | None = None  # a pixel's width in `unit`
     unit: str = "px"
     dpi: float | None = None  # the file's stated density, used only on request
+    path: Path | None = None  # of its file
+    channel_names: tuple[str, ...] = ()  # (C,), if the file has any
+    searched: tuple[int, ...] | None = None  # the channels that `rgb` shows; None = all
+    is_turned: bool = False  # whether its file holds it otherwise than upright
+    geo_tags: tuple[tuple[Any, ...], ...] = ()  # a GeoTIFF's georeferencing, as tifffile's `extratags`
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -40,19 +46,32 @@ class Picture:
 
     @cached_property
     def is_grey(self) -> bool:
-        """Whether there is one channel, or only copies of one."""
+        """Whether one channel is searched, or only copies of one."""
         return all(np.array_equal(channel, self._sample[:, 0]) for channel in self._sample.T[1:])
 
     @cached_property
     def levels(self) -> tuple[float, float]:
-        """The values stretched to 0 and 1: one pair for all channels, unmoved by a few hot pixels."""
-        sample = self._sample
-        rank = int(CLIPPED_SHARE * len(sample))
-        low = float(np.partition(np.minimum.reduce(list(sample.T)), rank)[rank])
-        high = float(np.partition(np.maximum.reduce(list(sample.T)), -1 - rank)[-1 - rank])
-        if low == high:
-            low, high = float(sample.min()), float(sample.max())
-        return (low, high) if low < high else (low, low + max(1.0, abs(low)))
+        """The values stretched to 0 and 1: one pair for all channels, unmoved by a speck or a scale bar."""
+        return find_levels(*self._grid)
+
+    def searching(self, channels: Sequence[int | str] | None) -> "Picture":
+        """The picture, with only these channels showing in `rgb`. All stay in `pixels`, to be measured."""
+        if channels is None:
+            return self
+        count = self.pixels.shape[2]
+        names = self.channel_names or (("red", "green", "blue") if count == 3 else ())
+        folded, numbers = [name.casefold() for name in names], []
+        for channel in channels:
+            if isinstance(channel, str) and folded.count(channel.casefold()) == 1:
+                numbers.append(folded.index(channel.casefold()))
+            elif isinstance(channel, int) and channel < count:
+                numbers.append(channel)
+            else:
+                known = ", ".join(f"{i} {names[i] if names else ''}".strip() for i in range(count))
+                raise TexeltorchError(
+                    f"channels: {channel} is not one channel of {self.name}; it has {known}"
+                )
+        return replace(self, searched=tuple(dict.fromkeys(numbers)))
 
     def masked(
         self, roi: Sequence[int] | None = None, exclude: Sequence[Sequence[int]] | None = None
@@ -73,23 +92,27 @@ class Picture:
         return replace(self, valid=valid)
 
     def rgb(
-        self, window: Window | None = None, size: tuple[int, int] | None = None, stretch: bool = True
+        self,
+        window: Window | None = None,
+        size: tuple[int, int] | None = None,
+        stretch: bool = True,
+        fill: bool = True,
     ) -> np.ndarray:
         """The (rows, columns) `window` as (h, w, 3) float32 in [0, 1], antialiased to `size` = (h, w).
 
         With `stretch`, the whole picture's `levels` become 0 and 1, so that every bit depth gives the same
-        array; without, it is what a viewer shows. Invalid pixels take the median colour.
+        array; without, it is what a viewer shows. With `fill`, invalid pixels take the median colour.
         """
         window = window or (slice(None), slice(None))
         pixels = self.pixels[window]
-        valid = None if self.valid is None else self.valid[window]
+        valid = self.valid[window] if fill and self.valid is not None else None
         levels = self.levels if stretch else self._full_range
         height, width = pixels.shape[:2]
         if size is None or tuple(size) == (height, width):
             planes = self._planes(pixels, valid, levels)
         else:
             step = max(1, STRIP_PIXELS // width)
-            narrow = np.empty((pixels.shape[2], height, size[1]), np.float32)
+            narrow = np.empty((self._sample.shape[1], height, size[1]), np.float32)
             for top in range(0, height, step):
                 rows = slice(top, top + step)
                 strip = self._planes(pixels[rows], None if valid is None else valid[rows], levels)
@@ -97,14 +120,26 @@ class Picture:
             planes = _resized(narrow, *size)
         return _three_colours(planes)
 
-    @cached_property
-    def _sample(self) -> np.ndarray:
-        """(n, C) valid pixels on a regular grid; one black pixel if there are none."""
+    def _shown(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels if self.searched is None else pixels[..., list(self.searched)]
+
+    @property
+    def _grid(self) -> tuple[np.ndarray, np.ndarray]:
+        """(h, w, C) searched pixels on a regular grid, and (h, w) the valid ones; black if none is valid."""
         count = math.prod(self.shape) if self.valid is None else np.count_nonzero(self.valid)
         step = max(1, math.ceil(math.sqrt(count / LEVEL_SAMPLE)))
-        grid = self.pixels[::step, ::step]
-        sample = grid.reshape(-1, grid.shape[2]) if self.valid is None else grid[self.valid[::step, ::step]]
-        return sample if len(sample) else np.zeros((1, grid.shape[2]), grid.dtype)
+        pixels = self.pixels[::step, ::step]
+        valid = np.ones(pixels.shape[:2], bool) if self.valid is None else self.valid[::step, ::step]
+        if not valid.any():
+            return self._shown(np.zeros_like(pixels[:1, :1])), np.ones((1, 1), bool)
+        window = bounding_window(valid)
+        return self._shown(pixels[window]), valid[window]
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        """(n, C) the grid's valid pixels."""
+        pixels, valid = self._grid
+        return pixels.reshape(-1, pixels.shape[2]) if self.valid is None else pixels[valid]
 
     @cached_property
     def _median(self) -> np.ndarray:
@@ -124,12 +159,22 @@ class Picture:
     ) -> np.ndarray:
         """(C, h, w) float32 with `levels` mapped to 0 and 1."""
         low, high = levels
-        planes = np.moveaxis(pixels, 2, 0).astype(np.result_type(pixels.dtype, np.float32), order="C")
+        planes = np.moveaxis(self._shown(pixels), 2, 0).astype(
+            np.result_type(pixels.dtype, np.float32), order="C"
+        )
         if valid is not None:
             np.copyto(planes, self._median[:, None, None], where=~valid)
+        elif self.valid is not None:
+            np.nan_to_num(planes, copy=False, nan=low).clip(low, high, out=planes)
         planes -= low
         planes /= high - low
         return planes.clip(0, 1, out=planes).astype(np.float32, copy=False)
+
+
+def bounding_window(mask: np.ndarray) -> Window:
+    """The least window that holds all of an (H, W) mask, which must not be empty."""
+    rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 
 def _box_window(option: str, box: Sequence[int]) -> Window:

@@ -1,101 +1,176 @@
-"""Decode TIFF with tifffile: its axes, colour models and microscope calibration."""
+"""Decode TIFF with tifffile: its planes, colour models, masks and channel names."""
 
 import logging
 import math
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from texeltorch.errors import TexeltorchError
+from texeltorch.images import scales
 from texeltorch.images.options import ReadSettings
 from texeltorch.images.raster import (
     EXIF_ORIENTATION,
-    MOST_UNNAMED_CHANNELS,
     Raster,
     check_size,
     chosen_planes,
+    is_channels_last,
     log,
 )
-from texeltorch.images.units import METRES, standard_unit
 
 AXIS_NAMES = {"Z": "Z (depth)", "T": "T (time)", "Q": "an unnamed axis", "I": "its pages"}
-RESOLUTION_UNITS = {
-    RESUNIT.INCH: "in",
-    RESUNIT.CENTIMETER: "cm",
-    RESUNIT.MILLIMETER: "mm",
-    RESUNIT.MICROMETER: "um",
-}
-# Metres. A bare resolution tag is a microscope's calibration only if finer than this; coarser ones are
-# print densities. Scanners write inches and reach 9,600 dpi; microscopes write metric units.
-COARSEST_BARE_PIXEL = {"in": 2.5e-6, "cm": 1e-5, "mm": 1e-5, "um": math.inf}
-# Pixel widths and heights that differ by less than this share count as square.
-SQUARE_TOLERANCE = 0.01
+# An unnamed first axis up to this long is taken for channels; a longer one for a stack.
+MOST_UNNAMED_CHANNELS = 5
+# An image with at most this share of the largest one's pixels is a preview, if it has the same proportions
+# or no side past this many pixels.
+PREVIEW_SHARE, PREVIEW_SIDE = 1 / 16, 256
+NO_DATA_TAG = 42113  # GDAL's
+GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)
 
 # A damaged file gets one line of ours; tifffile's own notes show only where logging is set up for them.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
+class Plane(NamedTuple):
+    """One picture of a file."""
+
+    series: Any
+    axes: str
+    position: dict[int, int]  # along each axis that is neither space nor channels
+
+    def length(self, *axes: str) -> int:
+        """The number of values along these axes together."""
+        return math.prod(n for axis, n in zip(self.axes, self.series.shape, strict=True) if axis in axes)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Height and width."""
+        return self.length("Y"), self.length("X")
+
+
 def count_planes(path: Path) -> int:
     """The number of planes, from the header."""
     with tifffile.TiffFile(path) as tiff:
-        scenes = _scenes(tiff)
-        return len(scenes) * math.prod(_stack(_axes(scenes[0]), scenes[0].shape).values())
+        return len(_planes(tiff))
 
 
 def decode(path: Path, settings: ReadSettings, keep_indices: bool = False) -> Raster:
     """One plane with all its channels; `keep_indices` leaves the stored numbers, as a label image needs."""
     with tifffile.TiffFile(path) as tiff:
-        scenes = _scenes(tiff)
-        axes, shape, page = _axes(scenes[0]), scenes[0].shape, scenes[0].keyframe
-        if settings.plane is None and axes == "QYX" and shape[0] <= MOST_UNNAMED_CHANNELS:
-            log.warning("%s: taking its %d unnamed planes as channels; plane= picks one", path, shape[0])
-            axes = "CYX"
-        stack = _stack(axes, shape)
-        lengths = (len(scenes), *stack.values())
-        names = ["its scenes"] * (len(scenes) > 1) + [AXIS_NAMES.get(axes[i], axes[i]) for i in stack]
-        planes = chosen_planes(str(path), math.prod(lengths), " and ".join(names), settings)
-        channels = math.prod(n for axis, n in zip(axes, shape, strict=True) if axis in "CS") * len(planes)
-        check_size(str(path), shape[axes.index("Y")], shape[axes.index("X")], channels, settings)
-        parts = []
-        for plane in planes:
-            scene, *position = np.unravel_index(plane, lengths)
-            parts.append(_read_plane(scenes[scene], axes, dict(zip(stack, position, strict=True))))
+        planes = _chosen(path, _planes(tiff), settings)
+        series, page = planes[0].series, planes[0].series.keyframe
+        check_size(str(path), *planes[0].shape, sum(plane.length("C", "S") for plane in planes), settings)
+        parts = [_read_plane(*plane) for plane in planes]
         pixels = parts[0] if len(parts) == 1 else np.dstack(parts)
-        orientation = int(page.tags.valueof(EXIF_ORIENTATION, 1))
-        if keep_indices:
-            return Raster(pixels, orientation=orientation)
         has_alpha = bool(page.extrasamples) and page.extrasamples[-1] != EXTRASAMPLE.UNSPECIFIED
-        pixels = _plain(pixels, page, has_alpha, tiff.is_imagej)
-        width, _, unit = _resolution(page)
-        dpi = METRES["in"] / (width * METRES[unit]) if unit else None
-        return Raster(pixels, has_alpha, orientation, _calibration(tiff, page), dpi)
+        valid = _valid(tiff, page, pixels[..., : pixels.shape[2] - has_alpha])
+        raster = Raster(pixels, orientation=int(page.tags.valueof(EXIF_ORIENTATION, 1)), valid=valid)
+        if keep_indices:
+            return raster
+        geo_tags = [page.tags[code] for code in GEO_TAGS if code in page.tags]
+        return replace(
+            raster,
+            pixels=_plain(pixels, page, has_alpha, tiff.is_imagej),
+            has_alpha=has_alpha,
+            calibration=scales.pixel_size(tiff, series),
+            dpi=scales.dpi(page),
+            channel_names=_channel_names(tiff, series, pixels.shape[2]),
+            geo_tags=tuple(tag.astuple() for tag in geo_tags),
+        )
 
 
-def _scenes(tiff: tifffile.TiffFile) -> list[Any]:
-    """The series that are as large as the largest; the rest are thumbnails."""
+def _planes(tiff: tifffile.TiffFile) -> list[Plane]:
+    """The pictures in a file, in its order, without masks and previews."""
+    if len(tiff.pages) == 2 and tiff.is_sis and tiff.pages[0].dtype != tiff.pages[1].dtype:
+        tiff.is_sis = tiff.is_uniform = False  # or tifffile stacks the picture with its preview
     if not tiff.series:
         raise ValueError("it holds no picture")
     assert tiff.pages.next_page_offset is not None
     tiff.filehandle.seek(tiff.pages.next_page_offset)
     if any(tiff.filehandle.read(tiff.tiff.offsetsize)):  # tifffile makes do with the pages that are left
         raise ValueError("its last pages are missing")
-    largest = max(tiff.series, key=lambda series: series.size)
-    return [series for series in tiff.series if series.shape == largest.shape]
+    is_loose = tiff.series[0].kind == "generic"  # tifffile has grouped its pages by their sizes alone
+    images = [level for series in tiff.series for level in (series.levels if is_loose else [series])]
+    images = [one for one in images if not (one.keyframe.is_mask or one.keyframe.is_reduced)] or images[:1]
+    if olympus := [one for one in images if one.keyframe.is_sis]:  # the others are 8-bit previews
+        images = [one for one in olympus if one.dtype.itemsize == max(o.dtype.itemsize for o in olympus)]
+    planes = []
+    for series in images:
+        # tifffile files an array saved as (H, W, 2) or (H, W, 6) as H pages only a few pixels wide.
+        axes = "YXC" if series.axes == "QYX" and is_channels_last(series.shape) else series.axes
+        stack = [i for i, axis in enumerate(axes) if axis not in "YXCS"]
+        for position in np.ndindex(*(series.shape[i] for i in stack)):
+            planes.append(Plane(series, axes, dict(zip(stack, position, strict=True))))
+    if is_loose:
+        planes.sort(key=lambda plane: plane.series[plane.position.get(0, 0) % len(plane.series)].treeindex)
+    largest = max((plane.shape for plane in planes), key=math.prod)
+    return [plane for plane in planes if not _is_preview(plane.shape, largest)]
 
 
-def _axes(series: Any) -> str:
-    """tifffile files an array saved as (H, W, 2) or (H, W, 5) as H pages only a few pixels wide."""
-    is_channels_last = series.axes == "QYX" and series.shape[2] <= MOST_UNNAMED_CHANNELS
-    return "YXC" if is_channels_last else series.axes
+def _is_preview(shape: tuple[int, int], largest: tuple[int, int]) -> bool:
+    is_alike = math.isclose(shape[0] * largest[1], shape[1] * largest[0], rel_tol=0.05)
+    return math.prod(shape) <= PREVIEW_SHARE * math.prod(largest) and (is_alike or max(shape) <= PREVIEW_SIDE)
 
 
-def _stack(axes: str, shape: tuple[int, ...]) -> dict[int, int]:
-    """Position and length of each axis that is neither space nor channels."""
-    return {i: shape[i] for i, axis in enumerate(axes) if axis not in "YXCS"}
+def _chosen(path: Path, planes: list[Plane], settings: ReadSettings) -> list[Plane]:
+    """The planes that make the picture: one, or several as its channels."""
+    first = planes[0]
+    is_one_image = all(plane.series is first.series for plane in planes)
+    if (
+        settings.plane is None
+        and is_one_image
+        and first.axes == "QYX"
+        and len(planes) <= MOST_UNNAMED_CHANNELS
+    ):
+        log.warning("%s: taking its %d unnamed planes as channels; plane= picks one", path, len(planes))
+        return planes
+    names = ["its images"] * (not is_one_image) + [
+        AXIS_NAMES.get(first.axes[i], first.axes[i]) for i in first.position
+    ]
+    chosen = [
+        planes[number] for number in chosen_planes(str(path), len(planes), " and ".join(names), settings)
+    ]
+    if any(plane.shape != chosen[0].shape for plane in chosen):
+        raise TexeltorchError(
+            f"plane=channels: the pages of {path} differ in size; pick one, or use plane=each"
+        )
+    return chosen
+
+
+def _valid(tiff: Any, page: Any, pixels: np.ndarray) -> np.ndarray | None:
+    """(H, W) False under a mask, where every channel has the no-data value, and in FEI's data bar."""
+    masks = [
+        series.asarray() > 0
+        for series in tiff.series
+        if series.keyframe.is_mask and series.keyframe is not page and series.shape == pixels.shape[:2]
+    ]
+    if NO_DATA_TAG in page.tags:
+        no_data = float(page.tags[NO_DATA_TAG].value.replace(",", "."))
+        if pixels.dtype.kind == "f" and abs(no_data) > 1e38:  # the type's limit, printed with too few digits
+            masks.append((pixels * math.copysign(1, no_data) < 1e38).any(axis=2))
+        else:
+            masks.append((pixels != no_data).any(axis=2))
+    fei = tiff.fei_metadata or {}
+    bar = fei.get("PrivateFei", {}).get("DatabarHeight") or 0
+    scan = fei.get("Image", {})
+    if fei and scan.get("ResolutionX", pixels.shape[1]) == pixels.shape[1]:
+        rows = np.arange(len(pixels)) < (scan.get("ResolutionY") or len(pixels) - bar)
+        masks.append(np.broadcast_to(rows[:, None], pixels.shape[:2]))
+    return np.logical_and.reduce(masks) if masks else None
+
+
+def _channel_names(tiff: Any, series: Any, count: int) -> tuple[str, ...]:
+    """OME's names, or the labels of ImageJ's first slices."""
+    if (pixels := scales.ome_pixels(tiff, series)) is not None:
+        names = [channel.get("Name", "") for channel in pixels.findall("{*}Channel")]
+    else:
+        labels = (tiff.imagej_metadata or {}).get("Labels", [])
+        names = [label.partition("\n")[0] for label in labels[:count]] if isinstance(labels, list) else []
+    return tuple(names) if any(names) else ()
 
 
 def _read_plane(series: Any, axes: str, position: dict[int, Any]) -> np.ndarray:
@@ -145,45 +220,3 @@ def _plain(pixels: np.ndarray, page: Any, has_alpha: bool, is_imagej: bool) -> n
         name = getattr(model, "name", model)
         raise TexeltorchError(f"{page.parent.filename}: its colour model is {name}; save it as RGB or grey")
     return np.dstack([colour, alpha]) if has_alpha else colour
-
-
-def _resolution(page: Any) -> tuple[float, float, str | None]:
-    """A pixel's width, height and unit by the resolution tags."""
-    across, down = page.get_resolution()
-    if "XResolution" not in page.tags or not (across > 0 and down > 0):
-        return 1.0, 1.0, None
-    return 1 / across, 1 / down, RESOLUTION_UNITS.get(page.resolutionunit)
-
-
-def _calibration(tiff: Any, page: Any) -> tuple[float, str] | None:
-    stated = _stated_pixel(tiff, page)
-    if stated is None or not stated[0] > 0:
-        return None
-    width, height, unit = stated
-    if not math.isclose(width, height, rel_tol=SQUARE_TOLERANCE):
-        log.warning(
-            "%s: its pixels are not square (%g by %g %s), so sizes stay in px", tiff.filename, *stated
-        )
-        return None
-    return float(width), standard_unit(unit)
-
-
-def _stated_pixel(tiff: Any, page: Any) -> tuple[float, float, str] | None:
-    """A pixel's width, height and unit as OME, FEI, Zeiss, ImageJ or a bare microscope TIFF states them."""
-    if tiff.is_ome:
-        pixels = ElementTree.fromstring(tiff.ome_metadata).find(".//{*}Pixels[@PhysicalSizeX]")
-        if pixels is not None:
-            width = float(pixels.attrib["PhysicalSizeX"])
-            return width, float(pixels.get("PhysicalSizeY", width)), pixels.get("PhysicalSizeXUnit", "um")
-    if tiff.is_fei and "PixelWidth" in (scan := tiff.fei_metadata.get("Scan", {})):
-        return scan["PixelWidth"] * 1e6, scan.get("PixelHeight", scan["PixelWidth"]) * 1e6, "um"
-    if tiff.is_sem and len(entry := tiff.sem_metadata.get("ap_image_pixel_size", ())) == 3:
-        return entry[1], entry[1], entry[2]
-    width, height, unit = _resolution(page)
-    if tiff.is_imagej:
-        named = standard_unit(str(tiff.imagej_metadata.get("unit", "px")))
-        if named not in ("px", "in"):  # ImageJ files a mere dpi as a calibration in inches
-            return width, height, named
-    if unit and width * METRES[unit] < COARSEST_BARE_PIXEL[unit]:
-        return width * METRES[unit] * 1e6, height * METRES[unit] * 1e6, "um"
-    return None

@@ -1,7 +1,6 @@
 """A picture with its texels tinted and outlined."""
 
 from colorsys import hsv_to_rgb
-from dataclasses import replace
 
 import numpy as np
 
@@ -31,8 +30,7 @@ def overlay(
     nearest = np.ix_(_centres(labels.shape[0], height), _centres(labels.shape[1], width))
     labels = labels[nearest]
     is_bright = picture.pixels.dtype == np.uint8 and picture.levels[1] > 127
-    shown = picture if picture.pixels.dtype.kind == "f" else replace(picture, valid=None)  # floats hold NaN
-    colours = shown.rgb(window, (height, width), stretch=not is_bright)
+    colours = picture.rgb(window, (height, width), stretch=not is_bright, fill=False)
     if picture.valid is not None:
         colours[~picture.valid[window][nearest]] *= DIMMED
     line = _outlines(labels, 1 + max(height, width) // PIXELS_PER_LINE_WIDTH)

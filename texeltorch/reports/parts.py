@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from texeltorch.files import replacing
-from texeltorch.images.find import RUN_MARK
+from texeltorch.files import RUN_MARK, replacing
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.measurement.sizes import Distribution, distribution
 from texeltorch.reports.coco import annotations
