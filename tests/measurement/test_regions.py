@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+import tifffile
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from skimage.measure import regionprops_table
 
+from texeltorch.images.files import read_labels
 from texeltorch.images.picture import Picture
 from texeltorch.images.render import render
 from texeltorch.measurement import runs
@@ -71,9 +74,31 @@ def test_a_users_numbers_are_kept():
     assert texels.table.area.tolist() == [1, 1, 2]
 
 
-def test_a_black_and_white_mask_is_split_into_its_pieces():
-    mask = np.array([[255, 0, 0, 255], [0, 255, 0, 255], [255, 0, 0, 0]], np.uint8)
+@pytest.mark.parametrize("white", [True, 1, 128, 255, 65_535])
+def test_a_black_and_white_mask_is_split_into_its_pieces(tmp_path, white):
+    mask = np.array([[1, 0, 0, 1], [0, 1, 0, 1], [1, 0, 0, 0]], bool) * white
     assert Texels.from_labels(mask, mask).table.area.tolist() == [3, 2]
+    tifffile.imwrite(tmp_path / "a.tif", mask.astype(np.float32))
+    assert np.bincount(read_labels(tmp_path / "a.tif").ravel()).tolist() == [7, 3, 2]
+
+
+def test_a_texel_in_two_pieces_stays_one_when_a_box_leaves_no_other():
+    labels = np.array([[1, 0, 1, 0, 2]])
+    picture = Picture(np.zeros((1, 5, 1))).masked(roi=[0, 0, 4, 1])
+    assert Texels.from_labels(picture, labels).table.area.tolist() == [2]
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy])
+def test_reusing_an_array_leaves_the_results_alone(wrap):
+    frame = np.full((6, 6), 7.0)
+    texels = Texels.from_labels(wrap(frame), np.ones((6, 6), int))
+    frame[:] = 0
+    assert texels.table.intensity_mean[0] == 7
+
+
+def test_labels_can_be_measured_on_one_plane_of_a_stack():
+    stack = np.arange(20.0)[:, None, None] * np.ones((12, 14))
+    assert Texels.from_labels(stack, np.ones((12, 14), int), plane=3).table.intensity_mean[0] == 3
 
 
 def test_no_texels_give_an_empty_table_with_every_column():

@@ -3,10 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from skimage import draw
 
 from texeltorch.errors import TexeltorchError
-from texeltorch.measurement.sizes import Distribution
+from texeltorch.images.picture import Picture
+from texeltorch.measurement.options import MeasureSettings
+from texeltorch.measurement.sizes import Distribution, distribution
 from texeltorch.texels.result import Texels
 
 
@@ -38,11 +42,59 @@ def test_the_definition_is_applied_and_named():
     assert (plain["count"], plain["count_sized"], plain["D50"]) == (8, 7, pytest.approx(4 * disc))
     assert texels.summary(size="minor_axis")["D50"] == pytest.approx(4 * np.sqrt(15 / 12))
     # Of 580 px, the middles of the two large squares' weights lie at 130 and 380; of 9,320, at 820 and 5,320.
-    assert texels.summary(weighting="area")["D50"] == pytest.approx((10 + 10 * 160 / 250) * disc)
-    assert texels.summary(weighting="volume")["D50"] == pytest.approx((10 + 10 * 3840 / 4500) * disc)
+    assert texels.summary(weighting="area", edge_correction=False)["D50"] == pytest.approx(
+        (10 + 10 * 160 / 250) * disc
+    )
+    assert texels.summary(weighting="volume", edge_correction=False)["D50"] == pytest.approx(
+        (10 + 10 * 3840 / 4500) * disc
+    )
     other = texels.summary(include_border=True, weighting="volume", pixel_size=0.5, unit="mm")
     assert other["D90"] == pytest.approx(15 * disc)
     assert (other["unit"], other["weighting"], other["measure"]) == ("mm", "volume", "equivalent_diameter")
+
+
+def test_a_texels_weight_is_one_over_the_share_of_its_places_that_touch_no_border():
+    weights = []
+    for top, left in np.ndindex(7, 8):  # every place of a 3x5 box in a 9x12 frame
+        labels = np.zeros((9, 12), int)
+        labels[top : top + 3, left : left + 5] = 2
+        weights.append(Texels.from_labels(labels, labels).table.edge_weight[0])
+    assert np.count_nonzero(weights) == 5 * 6 and sum(weights) == pytest.approx(9 * 12)
+
+
+@pytest.fixture(scope="module")
+def bed():
+    """Log-normal discs of median width 20 that do not touch, as labels, and their true widths."""
+    rng, labels, widths = np.random.default_rng(0), np.zeros((2600, 2600), np.int32), []
+    for width in np.sort(rng.lognormal(np.log(20), 0.45, 4500))[::-1]:
+        while True:
+            disc = draw.disk(rng.uniform(0, 2600, 2), width / 2)
+            disc = disc[0] % 2600, disc[1] % 2600
+            if not labels[disc].any():
+                break
+        widths.append(width)
+        labels[disc] = len(widths) + 1
+    return labels, widths
+
+
+@pytest.mark.parametrize("field", ["frame", "roi", "round"])
+def test_fields_six_texels_wide_give_the_true_sizes(bed, field):
+    labels, widths = bed
+    valid = {
+        "roi": np.pad(np.ones((120, 120), bool), 5),
+        "round": np.hypot(*np.ogrid[-64.5:65, -64.5:65]) < 64,
+    }.get(field)
+    side = 120 if valid is None else 130
+    picture = Picture(np.zeros((side, side, 1)), valid)
+    corners = np.mgrid[0 : 2600 - side : 120, 0 : 2600 - side : 120].reshape(2, -1).T
+    table = pd.concat(
+        Texels.from_labels(picture, labels[y : y + side, x : x + side]).table for y, x in corners
+    )
+    truth = np.percentile(widths, (50, 84))
+    assert distribution(table, MeasureSettings()).size_at((50, 84)) == pytest.approx(truth, rel=0.03)
+    assert (
+        distribution(table, MeasureSettings(edge_correction=False)).size_at((50, 84)) < 0.95 * truth
+    ).all()
 
 
 def test_completed_outlines_size_the_hidden_parts_too():

@@ -1,6 +1,8 @@
 """How texels are measured. Nothing heavy is imported here, so the command line starts fast."""
 
 import math
+import os
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -41,6 +43,7 @@ class MeasureSettings:
     weighting: Weighting = Weighting.number
     outline: Outline = Outline.visible
     include_border: bool = False  # let texels that the frame cuts into the size statistics
+    edge_correction: bool = True  # without them, make up for the large texels that it cuts more often
 
     def __post_init__(self) -> None:
         for name, choices in (("size", Size), ("weighting", Weighting), ("outline", Outline)):
@@ -48,6 +51,11 @@ class MeasureSettings:
             if value not in list(choices):
                 raise TexeltorchError(f"{name}={value}: choose one of {', '.join(choices)}")
             setattr(self, name, choices(value))
+        if isinstance(self.pixel_size, str) and not os.path.exists(self.pixel_size):
+            typed = os.path.basename(self.pixel_size)
+            if length := re.fullmatch(r"(\d*[.,]?\d+) ?([^\W\d]*)", typed):
+                working = f"pixel_size={length[1].replace(',', '.')} unit={length[2] or self.unit or 'mm'}"
+                raise TexeltorchError(f"pixel_size={typed} is no plain number; write {working}")
         if self.pixel_size is None or isinstance(self.pixel_size, str):
             return
         if not 0 < self.pixel_size < math.inf:

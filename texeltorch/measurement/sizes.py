@@ -52,7 +52,10 @@ def distribution(table: pd.DataFrame, settings: MeasureSettings) -> Distribution
         raise TexeltorchError("outline=completed: a label image shows no hidden parts; use outline=visible")
     sizes = table[SIZE_COLUMNS[settings.size, settings.outline]].to_numpy(float)
     kept = (settings.include_border | ~table["touches_border"].to_numpy(bool)) & np.isfinite(sizes)
-    return Distribution(sizes[kept], area[kept] ** AREA_POWER[settings.weighting])
+    weights = area ** AREA_POWER[settings.weighting]
+    if _corrects_edges(settings):
+        weights *= table["edge_weight"].to_numpy(float)
+    return Distribution(sizes[kept], weights[kept])
 
 
 def definition(settings: MeasureSettings) -> dict[str, Any]:
@@ -62,4 +65,9 @@ def definition(settings: MeasureSettings) -> dict[str, Any]:
         "weighting": settings.weighting.value,
         "outline": settings.outline.value,
         "include_border": settings.include_border,
+        "edge_correction": _corrects_edges(settings),
     }
+
+
+def _corrects_edges(settings: MeasureSettings) -> bool:
+    return settings.edge_correction and not settings.include_border

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from texeltorch.errors import TexeltorchError
+from texeltorch.images.files import split_if_mask
+from texeltorch.images.options import ReadSettings
 from texeltorch.images.picture import Picture
 from texeltorch.images.read import as_picture
 from texeltorch.measurement.calibration import calibration
+from texeltorch.measurement.edges import edge_weights
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.measurement.regions import region_properties
 from texeltorch.measurement.runs import renumber
 
 if TYPE_CHECKING:  # pandas is slow to import, and labels alone do not need it
     import pandas as pd
-
-# A label image with this as its only number is a black-and-white mask, as ImageJ saves one.
-MASK_VALUE = 255
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,22 +35,20 @@ class Texels:
     own_numbers: np.ndarray | None = None  # (N,) what a user's label image called them
 
     @classmethod
-    def from_labels(cls, picture: Any, labels: np.ndarray) -> "Texels":
-        """Take a label image with any numbers, which the table keeps. Scores and hidden parts are unknown."""
-        picture, labels = as_picture(picture), np.asarray(labels)
+    def from_labels(cls, picture: Any, labels: np.ndarray, **reading: Any) -> "Texels":
+        """Take a label image with any numbers, which the table keeps. Scores and hidden parts are unknown.
+
+        The keywords are the fields of `ReadSettings`.
+        """
+        picture, labels = as_picture(picture, ReadSettings(**reading)), np.asarray(labels)
         if labels.shape != picture.shape:
             raise TexeltorchError(
                 f"labels of shape {labels.shape} do not fit {picture.name}, {picture.shape}"
             )
         if labels.dtype.kind not in "bui" or labels.min() < 0:
             raise TexeltorchError(f"the labels of {picture.name} must be integers, with 0 for none")
-        is_mask = labels.dtype == bool
+        labels = split_if_mask(labels)
         labels, numbers = renumber(labels if picture.valid is None else labels * picture.valid)
-        if is_mask or numbers.tolist() == [MASK_VALUE]:
-            from scipy import ndimage
-
-            labels, count = ndimage.label(labels, np.ones((3, 3)))
-            numbers = np.arange(1, count + 1)
         unknown = np.full(len(numbers), np.nan)
         outlines, pairs = np.zeros((len(numbers), 0, 2)), np.zeros((0, 2), int)
         return cls(picture, labels, unknown, unknown, unknown, outlines, pairs, numbers)
@@ -102,9 +100,11 @@ class Texels:
         """Every measurement, in pixels."""
         from texeltorch.measurement.table import occlusion_properties
 
+        regions = region_properties(self.picture, self.labels, len(self))
         return {
             "label": self.numbers,
-            **region_properties(self.picture, self.labels, len(self)),
+            **regions,
             "score": np.asarray(self.scores, float),
             **occlusion_properties(self.full_area, self.visible_fraction, self.outlines, self.covered_by),
+            "edge_weight": edge_weights(self.picture, regions),
         }
