@@ -68,7 +68,7 @@ def test_running_again_does_only_what_is_missing_or_changed(run, own, assert_sam
     assert [name for name, when in written_at(folder).items() if when != before[name]] == ["1"]
     assert (folder / "labels/1.tif").read_bytes() == (folder / "labels/2.tif").read_bytes()
     assert set(pd.read_csv(folder / "texels.csv")["file"]) == {"0.png", "1.png", "2.png"}
-    assert not list(folder.glob("*/3.*"))
+    assert not list(folder.glob("*/3.*")) and (folder / "kept/labels/3.tif").exists()
 
 
 def test_results_of_another_model_or_other_settings_are_never_kept(run, own, tmp_path):
@@ -121,7 +121,7 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_by_its_own_line(
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
     )
-    while not Ledger(folder).names() >= {*"0123"} and process.poll() is None:
+    while not all("stamp" in Ledger(folder).read(name) for name in "0123") and process.poll() is None:
         time.sleep(0.1)
     children = psutil.Process(process.pid).children()
     process.send_signal(getattr(signal, stop))

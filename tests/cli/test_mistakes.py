@@ -1,11 +1,15 @@
 """A mistake gets one line that names it, a non-zero exit, and no folder left behind."""
 
+import io
 import shlex
 import shutil
 
 import pytest
 import yaml
 from PIL import Image
+
+from texeltorch.cli import console
+from texeltorch.cli.main import main
 
 
 @pytest.mark.parametrize(
@@ -21,6 +25,7 @@ from PIL import Image
         ("train costs=best", "mdl, heuristic"),
         ("train task=cluster", "classify, texels"),
         ("train task=classify K=3", "K is not a setting"),
+        ("train task=classify plane=first", "give a number from 0"),
         ("train experiment=none_such", "states"),
         ("train experiment=table1", "evaluate"),
         ("train texture=marmalade", "texture=marmalade"),
@@ -32,6 +37,8 @@ from PIL import Image
         ("train images=blank.png device=tpu", "device=tpu"),
         ("train images=blank.png pixel_size=2", "unit"),
         ("train images=blank.png pixel_size=sizes.csv", "sizes.csv"),
+        ("train images=blank.png pixel_size=0.05mm", "write pixel_size=0.05 unit=mm"),
+        ("train images=blank.png channels=DAPI", "it has 0 red, 1 green, 2 blue"),
         ("train images=blank.png workers=0", "workers=0"),
         ("train images=blank.png out=.", "already holds other files"),
         ("train images=blank.png out=text.png", "text.png"),
@@ -64,6 +71,9 @@ def test_one_line_names_the_mistake(run, tmp_path, line, named):
         ("train photo.jpg", "images=photo.jpg"),
         ("train texture=é", """'texture="é"'"""),
         ("evaluate shards=2", "-m shards=2"),
+        ("train pixel_size=0,05 unit=mm", "pixel_size=0.05 unit=mm"),
+        ("train -m pixel_size=0,05 K=2,3", "-m pixel_size=0.05 K=2,3"),
+        ("train diameter=12,5", "diameter=12.5"),
     ],
 )
 def test_the_message_shows_the_working_line(run, monkeypatch, typed, working):
@@ -81,6 +91,30 @@ def test_paths_are_taken_as_typed(run, photos, tmp_path, name, sweep):
     assert ended.status == 0, ended.err
     assert (tmp_path / out / "labels" / "a.tif").exists()
     assert yaml.safe_load((tmp_path / out / "config.yaml").read_text())["labels"].endswith(name)
+
+
+@pytest.mark.parametrize("name", ["${HOME}", "${"])
+def test_a_runs_labels_lead_back_to_its_pictures_whatever_their_folder_is_called(run, photos, tmp_path, name):
+    shutil.copytree(photos, tmp_path / name)
+    assert run("evaluate", f"labels={name}", f"images={name}/0.png", "out=run").status == 0
+    assert run("evaluate", "labels=run/labels", "out=again").status == 0
+    assert (tmp_path / "again/texels.csv").read_bytes() == (tmp_path / "run/texels.csv").read_bytes()
+
+
+def test_single_quotes_that_cmd_passes_on_are_taken_off(run, photos, tmp_path):
+    words = f"labels={photos} images={photos}/0.png 'roi=[0, 0, 90, 80]' 'channels=[red,2]' out='my run'"
+    assert run("evaluate", *words.split()).status == 0
+    config = yaml.safe_load((tmp_path / "my run/config.yaml").read_text())
+    assert (config["roi"], config["channels"]) == ([0, 0, 90, 80], ["red", 2])
+
+
+def test_output_that_is_redirected_can_hold_any_path(run, monkeypatch):
+    streams = [io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True) for _ in range(2)]
+    for name, stream in zip(("stdout", "stderr"), streams, strict=True):
+        monkeypatch.setattr(f"sys.{name}", stream)
+    assert main("train", ["images=写真", "K=2,3"]) == 1
+    console.log.info("写真")
+    assert all("写真" in stream.buffer.getvalue().decode() for stream in streams)
 
 
 @pytest.mark.parametrize(("argument", "status", "shown"), [("--help", 0, "images"), ("imags=x", 1, "images")])

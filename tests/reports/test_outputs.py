@@ -14,10 +14,11 @@ from texeltorch.images.render import render
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.reports import page
 from texeltorch.reports.options import ExportSettings
-from texeltorch.reports.outputs import RUN_FILES, picture_paths, write_picture, write_run
+from texeltorch.reports.outputs import picture_paths, write_picture, write_run
 from texeltorch.texels.result import Texels
 
 NAMES = ["=1+1.png", '<b>"é",</b>\n.png', "blank.png"]
+RUN_FILES = ("texels.csv", "summary.csv", "percent_finer.csv", "sizes.png", "coco.json", "report.html")
 VIEW = render("buttons", 0, shape=(90, 120), diameter=18)
 
 
@@ -64,10 +65,16 @@ def test_the_summary_and_curves_follow_from_the_texel_table(folder, results):
     assert summary.area_fraction[0] == pytest.approx((VIEW.labels > 0).mean())
     assert (summary.file[3], summary.error[3]) == ("<i>.jpg", "<i>.jpg is damaged")
     inner = table[~table.touches_border]
-    medians = inner.groupby("file", sort=False).equivalent_diameter_area.median().tolist()
+
+    def median(rows):
+        rows = rows.sort_values(["equivalent_diameter_area", "edge_weight"])
+        finer = rows.edge_weight.cumsum() - rows.edge_weight / 2
+        return np.interp(rows.edge_weight.sum() / 2, finer, rows.equivalent_diameter_area)
+
+    medians = [median(rows) for _, rows in inner.groupby("file", sort=False)]
     assert summary.D50.tolist()[:2] == pytest.approx(medians)
     middle = curves[curves.percent_finer == 50]
-    assert middle["size"].tolist() == pytest.approx([inner.equivalent_diameter_area.median(), *medians])
+    assert middle["size"].tolist() == pytest.approx([median(inner), *medians])
 
 
 @pytest.mark.filterwarnings("ignore:__array__:DeprecationWarning")  # inside pycocotools
@@ -115,4 +122,5 @@ def test_a_run_without_texels_still_writes_readable_tables(tmp_path, results, pi
 def test_the_listed_files_are_exactly_those_written(folder):
     exports = ExportSettings(rois=True, coco=True)
     listed = {path for i in range(3) for path in picture_paths(folder, f"day/{i}", exports)}
-    assert {path for path in folder.rglob("*") if path.is_file()} == listed | {folder / n for n in RUN_FILES}
+    written = {path for path in folder.rglob("*.*") if path.is_file()}
+    assert written == listed | {folder / n for n in RUN_FILES}

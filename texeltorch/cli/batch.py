@@ -1,5 +1,6 @@
 """Outline or measure a folder of pictures, writing each as it finishes and doing only what is missing."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -10,16 +11,15 @@ import numpy as np
 import pandas as pd
 
 from texeltorch import storage
-from texeltorch.cli.console import counted, log, progress, quiet
-from texeltorch.cli.folders import METRICS
+from texeltorch.cli.console import counted, log, progress, quiet, shown
 from texeltorch.cli.ledger import Ledger, stamp
 from texeltorch.cli.schema import TexelRun, part, values
 from texeltorch.cli.workers import in_parallel
 from texeltorch.devices import pick_device, pictures_at_once
 from texeltorch.errors import TexeltorchError
 from texeltorch.evaluation.scores import score
-from texeltorch.files import PARTIAL
-from texeltorch.images.files import read_labels
+from texeltorch.files import PARTIAL, is_edited, keep
+from texeltorch.images.files import out_of_reach, read_labels
 from texeltorch.images.find import PictureFile
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.reports import outputs
@@ -27,8 +27,6 @@ from texeltorch.reports.options import ExportSettings
 from texeltorch.settings import ExtractSettings
 from texeltorch.texels.model import TexelModel
 from texeltorch.texels.result import Texels
-
-SCORE_TABLE = "scores.csv"
 
 
 def load_model(path: Path, device: str) -> TexelModel:
@@ -55,27 +53,73 @@ class Batch:
 
     def complete(self, pictures: Sequence[PictureFile], resume: str) -> dict[str, str]:
         """Do those of `pictures` that are not done, and return the message for each file that failed."""
-        for name in (*outputs.RUN_FILES, METRICS, SCORE_TABLE):  # they must not outlive what they sum up
-            (self.folder / name).unlink(missing_ok=True)
-        missing = [picture for picture in pictures if not self._is_done(picture)]
-        if len(missing) < len(pictures):
-            log.info("%s of %s already done", len(pictures) - len(missing), counted(len(pictures), "picture"))
-        for picture in missing:
-            self._forget(picture.name)
+        failures = {
+            picture.file: f"{picture.file} cannot be reached: {reason}"
+            for picture in pictures
+            if (reason := out_of_reach(picture.path))
+        }
+        missing = self._missing([picture for picture in pictures if picture.file not in failures])
+        if done := len(pictures) - len(failures) - len(missing):
+            log.info("%s of %s already done", done, counted(len(pictures), "picture"))
         if len(missing) > 1:
             log.info("If this is stopped, resume with: %s", resume)
         device = pick_device(self.config.device)
         size = pictures_at_once(device)
         groups = [missing[start : start + size] for start in range(0, len(missing), size)]
         attempts = chain.from_iterable(in_parallel(self._attempt, groups, self.config.workers, device))
-        return {file: error for file, error in sorted(progress(attempts, len(missing), "picture")) if error}
+        failures |= {file: error for file, error in progress(attempts, len(missing), "picture") if error}
+        return dict(sorted(failures.items()))
 
-    def keep_only(self, pictures: Sequence[PictureFile]) -> None:
-        """Remove the results of pictures that have since been taken away, and what a kill left half done."""
-        for path in self.folder.rglob(f"{PARTIAL}*"):
+    def take_stock(self, found: Sequence[PictureFile]) -> list[PictureFile]:
+        """`found`, and earlier pictures that are out of reach. The results of removed ones go to kept/."""
+        for path in self.folder.rglob(f"{PARTIAL}*"):  # what a kill left half written
             path.unlink()
-        for name in Ledger(self.folder).names() - {picture.name for picture in pictures}:
-            self._forget(name)
+        ledger, names, away = Ledger(self.folder), {picture.name for picture in found}, []
+        root = found[0].path.parents[found[0].file.count("/")]
+        for entry in ledger.entries():
+            name, path = entry["name"], root / re.sub(r"#\d+$", "", entry["file"])
+            if name in names:
+                continue
+            if out_of_reach(path):
+                away.append(PictureFile(path, entry["file"], name, found[0].settings))
+                continue
+            log.info("%s is no longer among the pictures, so it leaves the tables", entry["file"])
+            part_file, *results = outputs.picture_paths(self.folder, name, ExportSettings(rois=True), True)
+            for result in results:
+                keep(result)
+            ledger.erase(name)
+            part_file.unlink(missing_ok=True)
+        if not away:
+            return list(found)
+        known = {place for picture in away for place in (picture.path, *picture.path.parents)}
+        pictures = [picture for picture in found if picture.path not in known] + away
+        return sorted(pictures, key=lambda picture: (picture.path, picture.name))
+
+    def standing(self, pictures: Sequence[PictureFile], failures: dict[str, str]) -> list[PictureFile]:
+        """Those that enter the tables: the done ones, and any out of reach that were done in the same way."""
+        entries = [(picture, Ledger(self.folder).read(picture.name)) for picture in pictures]
+        ways = {(e.get("method"), e.get("device")) for picture, e in entries if picture.file not in failures}
+        return [
+            picture
+            for picture, entry in entries
+            if picture.file not in failures
+            or (
+                out_of_reach(picture.path)
+                and (entry.get("method"), entry.get("device")) in ways
+                and outputs.part_path(self.folder, picture.name).exists()
+            )
+        ]
+
+    def mention_edits(self, pictures: Sequence[PictureFile]) -> None:
+        """Say so if label images have been corrected in place, as the tables do not follow them."""
+        paths = (outputs.labels_path(self.folder, picture.name) for picture in pictures)
+        if edited := [path for path in paths if is_edited(path)]:
+            log.info(
+                "Kept your changes to %s, such as %s; to measure them, evaluate with labels=%s",
+                counted(len(edited), "label image"),
+                shown(edited[0]),
+                shown(self.folder / "labels"),
+            )
 
     def scores(self, pictures: Sequence[PictureFile]) -> pd.DataFrame:
         """A row for each of `pictures` that is done and has truth."""
@@ -88,7 +132,7 @@ class Batch:
         """Each picture's file, and why it failed or else ""."""
         try:
             with quiet():
-                stamps = [*map(self._stamp, pictures)]  # first, so that the next run sees a change meanwhile
+                stamps = [*map(self._stamps, pictures)]  # first, so that the next run sees a change meanwhile
                 for picture, made_from, texels in zip(pictures, stamps, self._texels(pictures), strict=True):
                     self._write(picture, made_from, texels)
         except Exception as error:  # even a full disk, a lack of memory, or our fault: others may yet finish
@@ -98,7 +142,7 @@ class Batch:
             return [(file, str(error) if is_named else f"{file}: {type(error).__name__}: {error}")]
         return [(picture.file, "") for picture in pictures]
 
-    def _write(self, picture: PictureFile, made_from: str, texels: Texels) -> None:
+    def _write(self, picture: PictureFile, made_from: dict[str, str], texels: Texels) -> None:
         scores = None
         if picture.truth and self.model:
             truth = read_labels(picture.truth, texels.labels.shape, picture.settings)
@@ -106,8 +150,11 @@ class Batch:
                 truth if texels.picture.valid is None else truth * texels.picture.valid, texels.labels
             )
         measure, exports = part(self.config, MeasureSettings), part(self.config, ExportSettings)
+        ledger, is_turned = Ledger(self.folder), texels.picture.is_turned
+        ledger.write(picture.name, file=picture.file)  # unfinished while old and new files are mixed
         outputs.write_picture(self.folder, picture.name, texels, measure, exports)
-        Ledger(self.folder).write(picture.name, file=picture.file, stamp=made_from, scores=scores)
+        facts = {"device": self._device, "is_turned": is_turned, "scores": scores}
+        ledger.write(picture.name, file=picture.file, **made_from, **facts)
 
     def _texels(self, files: Sequence[PictureFile]) -> Iterator[Texels]:
         if self.model is None:
@@ -119,30 +166,45 @@ class Batch:
         config, picture = self.config, file.read()
         labels = read_labels(self._label_image(file), picture.shape, file.settings)
         if config.images is None:  # the file is the label image, whose numbers are no intensities
-            picture = replace(picture, pixels=(labels > 0).astype(np.uint8)[..., None] * 255, valid=None)
+            picture = replace(
+                picture, pixels=(labels > 0).astype(np.uint8)[..., None] * 255, valid=None, searched=None
+            )
         return Texels.from_labels(picture.masked(config.roi, config.exclude), labels)
 
     def _label_image(self, picture: PictureFile) -> Path:
         assert self.labels is not None
         return picture.path if self.config.images is None else picture.labels_in(self.labels)
 
-    def _stamp(self, picture: PictureFile) -> str:
+    @property
+    def _device(self) -> str:
+        """The kind of device that decides the results; none does with label images."""
+        return pick_device(self.config.device).type if self.model else ""
+
+    def _stamps(self, picture: PictureFile) -> dict[str, str]:
+        """What a picture's results are made from: its own files, and those that all pictures share."""
         calibration = Path(self.config.pixel_size) if isinstance(self.config.pixel_size, str) else None
-        return stamp([picture.path, picture.truth, self.model or self._label_image(picture), calibration])
+        own = [picture.path, picture.truth, None if self.model else self._label_image(picture)]
+        return {"stamp": stamp(own), "method": stamp([self.model, calibration])}
 
-    def _files(self, name: str) -> list[Path]:
-        return outputs.picture_paths(self.folder, name, part(self.config, ExportSettings))
+    def _missing(self, pictures: Sequence[PictureFile]) -> list[PictureFile]:
+        """A CPU and a GPU round differently, so another device's results stay only if none is missing."""
+        devices = [self._done_on(picture) for picture in pictures]
+        if None not in devices and len({*devices}) == 1:
+            return []
+        here = self._device
+        if others := sum(device not in (None, here) for device in devices):
+            log.info(
+                "Doing %s again on %s, so that one device gives all results", counted(others, "picture"), here
+            )
+        return [picture for picture, device in zip(pictures, devices, strict=True) if device != here]
 
-    def _is_done(self, picture: PictureFile) -> bool:
-        entry = Ledger(self.folder).read(picture.name)
-        if entry.get("file") != picture.file or not all(path.exists() for path in self._files(picture.name)):
-            return False
+    def _done_on(self, picture: PictureFile) -> str | None:
+        """The device that gave its results, if they are whole and up to date."""
+        entry, exports = Ledger(self.folder).read(picture.name), part(self.config, ExportSettings)
+        paths = outputs.picture_paths(self.folder, picture.name, exports, entry.get("is_turned", False))
+        if entry.get("file") != picture.file or not all(path.exists() for path in paths):
+            return None
         try:
-            return entry["stamp"] == self._stamp(picture)
+            return entry["device"] if self._stamps(picture).items() <= entry.items() else None
         except (TexeltorchError, OSError):  # the attempt will name it
-            return False
-
-    def _forget(self, name: str) -> None:
-        Ledger(self.folder).erase(name)
-        for path in self._files(name):
-            path.unlink(missing_ok=True)
+            return None

@@ -22,6 +22,7 @@ from texeltorch.cli.schema import EvaluateClasses, TrainClasses, part, values
 from texeltorch.errors import TexeltorchError
 from texeltorch.evaluation.classification import Scores, confusion, trials
 from texeltorch.images.find import PictureFile, find_pictures
+from texeltorch.images.options import ReadSettings
 from texeltorch.reports.classification import draw_accuracy, draw_confusion
 from texeltorch.reports.curves import log_run
 from texeltorch.reports.tables import write_csv
@@ -38,7 +39,7 @@ def train(config: TrainClasses, out: Path) -> Summary:
         log.info(EXAMPLE_NOTICE)
         _run_protocol(_example(), config, ProtocolSettings(splits=1), out).save(out / MODEL)
     else:
-        classes = find_classes(config.images)
+        classes = find_classes(config.images, None, part(config, ReadSettings))
         names = [name for name, own in classes.items() for _ in own]
         pictures = [picture for own in classes.values() for picture in own]
         classifier = learn_classes(pictures, names, **values(config, ClassifySettings))
@@ -56,9 +57,9 @@ def evaluate(config: EvaluateClasses, out: Path) -> Summary:
     if (config.model is None) != (config.images is None):
         raise TexeltorchError("give model=RUN/model.pt images=DIR, or dataset=DIR")
     if config.model is not None and config.images is not None:
-        return _name_pictures(config.model, config.images, config.device, out)
+        return _name_pictures(config.model, config.images, part(config, ReadSettings), config.device, out)
     if config.dataset is not None:
-        classes: dict[str, Any] = find_classes(config.dataset, config.classes)
+        classes: dict[str, Any] = find_classes(config.dataset, config.classes, part(config, ReadSettings))
     elif config.classes is None:
         log.info(EXAMPLE_NOTICE)
         classes = _example()
@@ -118,14 +119,14 @@ def _run_protocol(classes: dict[str, Any], config: Any, protocol: ProtocolSettin
     return trial.classifier
 
 
-def _name_pictures(model: str, images: str, device: str, out: Path) -> Summary:
+def _name_pictures(model: str, images: str, reading: ReadSettings, device: str, out: Path) -> Summary:
     """A picture that cannot be read is reported, and the others are still named."""
     classifier = storage.load(model, device)
     if not isinstance(classifier, Classifier):
         raise TexeltorchError(
             f"{shown(Path(model))} is a texel model, not a classifier: leave out task=classify"
         )
-    pictures = find_pictures(images)
+    pictures = find_pictures(images, reading)
     read: list[PictureFile] = []
     failures: dict[str, str] = {}
 

@@ -1,5 +1,6 @@
 """What the commands print: progress on standard output, errors on standard error."""
 
+import io
 import logging
 import math
 import os
@@ -15,7 +16,10 @@ log = logging.getLogger("texeltorch")
 
 
 def show_progress() -> None:
-    """Send the library's log to the console."""
+    """Send the library's log to the console. A file or pipe gets UTF-8, which can hold any path."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     log.handlers = [logging.StreamHandler(sys.stdout)]
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -12,6 +12,7 @@ from texeltorch.devices import pick_device
 from texeltorch.errors import TexeltorchError
 from texeltorch.evaluation.protocol import Results, Turn, take_turn, turns
 from texeltorch.evaluation.scores import SCORES
+from texeltorch.images.files import out_of_reach
 from texeltorch.images.find import find_pictures
 from texeltorch.images.options import ReadSettings
 from texeltorch.reports.comparisons import draw_precision_recall
@@ -39,6 +40,9 @@ def evaluate(config: EvaluateTexels, folder: Path) -> Summary:
     failures = {name: result for name, result in ended.items() if isinstance(result, str)}
     if len(failures) == len(ended):
         raise TexeltorchError(next(iter(failures.values())))
+    for picture in pictures:
+        if reason := out_of_reach(picture.path):
+            failures[picture.file] = f"it cannot be reached: {reason}"
     results = Results.join([result for result in ended.values() if isinstance(result, Results)])
 
     metrics, curve, textures = results.metrics(), results.precision_recall(), results.textures()

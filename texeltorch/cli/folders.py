@@ -3,22 +3,26 @@
 import itertools
 import json
 import math
-from collections.abc import Mapping
-from contextlib import suppress
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
+import yaml
 
-from texeltorch.cli.console import shown
+from texeltorch.cli import locks
+from texeltorch.cli.console import counted, log, shown
 from texeltorch.cli.schema import INCIDENTAL_SETTINGS, Run
 from texeltorch.errors import TexeltorchError
-from texeltorch.files import RUN_MARK, replacing
+from texeltorch.files import KEPT, RUN_MARK, replacing
 
 CONFIG = "config.yaml"
 METRICS = "metrics.json"
 BOOKKEEPING = (CONFIG, "multirun.yaml")  # written before there is any result
+MOST_NAMED = 10  # files named in a closing line
 
 
 def new_folder() -> Path:
@@ -33,38 +37,76 @@ def new_folder() -> Path:
     return folder
 
 
-def claim(folder: Path, config: Run) -> None:
-    """Make `folder` this run's and write its config there. Earlier results must have the same settings."""
-    _mark(folder)
-    plain = OmegaConf.create(json.loads(json.dumps(vars(config))))
-    if _has_results(folder):
+@contextmanager
+def claim(folder: Path, config: Run | None = None) -> Iterator[None]:
+    """Hold `folder` for the run with this `config`, or without one for a sweep's subfolders and tables.
+
+    Earlier results, and other shards at work, must have the same settings.
+    """
+    mark(folder)
+    share = locks.share(getattr(config, "shard", None), getattr(config, "shards", 1))
+    with ExitStack() as stack:
+        with locks.gate(folder) as at_work:
+            stack.callback(locks.take(folder, share, at_work).release)
+            stack.callback(_tell_of_kept, folder, _kept(folder))
+            if config is not None:
+                _write_config(folder, config, must_match=bool(at_work) or _has_results(folder))
+            elif (folder / CONFIG).exists():
+                raise TexeltorchError(f"{shown(folder)} holds a single run, not a sweep; choose a new out=")
+        yield
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """The settings of the run in `folder`. As plain YAML: OmegaConf would expand a `${...}` in a path."""
+    settings = yaml.safe_load((folder / CONFIG).read_text(encoding="utf-8"))
+    if not isinstance(settings, dict):
+        raise TexeltorchError(f"{shown(folder / CONFIG)} is damaged: it holds no settings")
+    return settings
+
+
+def _write_config(folder: Path, config: Run, must_match: bool) -> None:
+    settings = json.loads(json.dumps(vars(config)))
+    if must_match:
         if not (folder / CONFIG).is_file():
             raise TexeltorchError(f"{shown(folder)} holds the results of another run; choose a new out=")
-        before: Any = OmegaConf.to_container(OmegaConf.load(folder / CONFIG))
-        for name, value in vars(config).items():
-            if name not in INCIDENTAL_SETTINGS and before.get(name) != value:
+        before = {field.name: field.default for field in fields(config)} | read_config(folder)
+        for name, value in settings.items():
+            if name not in INCIDENTAL_SETTINGS and before[name] != value:
                 raise TexeltorchError(
-                    f"{shown(folder)} holds results made with {name}={before.get(name)}, not {value}; "
+                    f"{shown(folder)} holds results made with {name}={before[name]}, not {value}; "
                     "choose a new out="
                 )
     with replacing(folder / CONFIG) as partial:
-        OmegaConf.save(plain, partial)
+        partial.write_text(yaml.safe_dump(settings, allow_unicode=True, sort_keys=False), encoding="utf-8")
 
 
-def claim_for_sweep(folder: Path, has_subfolders: bool) -> None:
-    """Make `folder` the one that a sweep's runs go in."""
-    _mark(folder)
-    if has_subfolders and (folder / CONFIG).exists():
-        raise TexeltorchError(f"{shown(folder)} holds a single run, not a sweep; choose a new out=")
+def _kept(folder: Path) -> set[Path]:
+    return {path for path in (folder / KEPT).rglob("*") if path.is_file()}
+
+
+def _tell_of_kept(folder: Path, before: set[Path]) -> None:
+    if new := sorted(_kept(folder) - before, key=lambda path: ("labels" not in path.parts, path)):
+        log.info(
+            "Kept %s that you may have changed, or whose picture is gone: %s",
+            counted(len(new), "file"),
+            ", ".join(
+                [*map(shown, new[:MOST_NAMED])]
+                + [f"and more in {shown(folder / KEPT)}"] * (len(new) > MOST_NAMED)
+            ),
+        )
 
 
 def remove_if_unused(folder: Path) -> None:
-    """Take back the folder of a run that ended before its first result."""
+    """Take back the folder of a run that ended before its first result, unless another run is in it."""
     with suppress(OSError):
-        if (folder / RUN_MARK).is_dir() and not _has_results(folder):
-            (folder / RUN_MARK).rmdir()
-            for name in BOOKKEEPING:
-                (folder / name).unlink(missing_ok=True)
+        if (folder / RUN_MARK).is_dir():
+            with locks.gate(folder) as at_work:
+                if at_work or _has_results(folder):
+                    return
+                for name in BOOKKEEPING:
+                    (folder / name).unlink(missing_ok=True)
+                shutil.rmtree(folder / RUN_MARK, ignore_errors=True)
+            shutil.rmtree(folder / RUN_MARK, ignore_errors=True)  # Windows keeps the gate while it is held
         if folder.parent.name == "outputs":
             folder.rmdir()
 
@@ -81,7 +123,7 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
         partial.write_text(json.dumps(defined(content), indent=2) + "\n")
 
 
-def _mark(folder: Path) -> None:
+def mark(folder: Path) -> None:
     """Mark an empty folder as ours. The search for pictures passes over such folders."""
     folder.mkdir(parents=True, exist_ok=True)
     if _visible(folder) and not (folder / RUN_MARK).is_dir():

@@ -18,7 +18,6 @@ from texeltorch.cli.schema import EvaluateTexels, Run, TexelRun, TrainClasses, T
 from texeltorch.errors import TexeltorchError
 
 FAILED, PARTLY_FAILED = 1, 3  # exit statuses
-MOST_NAMED = 10  # failures named in the closing line
 
 
 @dataclass(frozen=True)
@@ -68,13 +67,13 @@ def run_job(job: Job, composed: DictConfig) -> Outcome:
 def run(job: Job, config: Run, folder: Path) -> Outcome:
     """Carry out `config` in `folder`."""
     try:
-        folders.claim(folder, config)
-        summary = _dispatch(job, config, folder)
+        with folders.claim(folder, config):
+            summary = _dispatch(job, config, folder)
     except (TexeltorchError, OSError) as error:
         return Outcome(config, folder, FAILED, str(error))
     if not summary.failures:
         return Outcome(config, folder, figures=summary.figures)
-    names = [*summary.failures][:MOST_NAMED] + ["..."] * (len(summary.failures) > MOST_NAMED)
+    names = [*summary.failures][: folders.MOST_NAMED] + ["..."] * (len(summary.failures) > folders.MOST_NAMED)
     message = f"{console.counted(len(summary.failures), 'file')} failed: {', '.join(names)}"
     return Outcome(config, folder, PARTLY_FAILED, message, summary.figures)
 

@@ -12,19 +12,24 @@ from pathlib import Path
 from typing import Any
 
 from texeltorch import __version__
-from texeltorch.files import RUN_MARK, replacing
+from texeltorch.files import RUN_MARK, digest, replacing
 
 
 def stamp(sources: Iterable[Path | None], version: str = __version__) -> str:
     """A digest of the contents of `sources`, and of the program's version."""
-    digests = [_digest(path, path.stat().st_ctime_ns) for path in sources if path and path.is_file()]
+    digests = [_digest(path, _state(path)) for path in sources if path and path.is_file()]
     return hashlib.sha256(" ".join([version, *digests]).encode()).hexdigest()
 
 
+def _state(path: Path) -> tuple[int, ...]:
+    """What changes when a file does. `st_ctime` alone will not do: on Windows it is the time of creation."""
+    stat = path.stat()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
 @lru_cache(maxsize=16)  # the model is a source of every picture, and a stack of each of its planes
-def _digest(path: Path, changed_at: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _digest(path: Path, state: tuple[int, ...]) -> str:
+    return digest(path)
 
 
 @dataclass(frozen=True)
@@ -38,18 +43,17 @@ class Ledger:
         return _read(self._path(name))
 
     def write(self, name: str, **entry: Any) -> None:
-        """Record that `name` is finished."""
+        """Record what is known of `name`."""
         with replacing(self._path(name)) as partial:
             partial.write_text(json.dumps({"name": name, **entry}))
 
     def erase(self, name: str) -> None:
-        """Record that it is not."""
+        """Forget it."""
         self._path(name).unlink(missing_ok=True)
 
-    def names(self) -> set[str]:
-        """The names of all entries."""
-        entries = map(_read, (self.folder / RUN_MARK).glob("done/[!.]*"))
-        return {entry["name"] for entry in entries if entry}
+    def entries(self) -> list[dict[str, Any]]:
+        """All entries, each with its `name`."""
+        return [entry for path in (self.folder / RUN_MARK).glob("done/[!.]*") if (entry := _read(path))]
 
     def _path(self, name: str) -> Path:
         return self.folder / RUN_MARK / "done" / hashlib.sha256(ascii(name).encode()).hexdigest()[:32]

@@ -6,6 +6,7 @@ Nothing here imports PyTorch, so help and mistyped settings are answered at once
 import os
 import sys
 from argparse import Namespace
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -25,6 +26,7 @@ from yaml import YAMLError
 
 from texeltorch.cli import console, folders, overrides
 from texeltorch.cli.jobs import FAILED, Job, Outcome, run_job
+from texeltorch.cli.local_ray import local_ray
 from texeltorch.cli.schema import SCHEMAS
 from texeltorch.errors import TexeltorchError
 
@@ -49,7 +51,7 @@ def main(command: str, arguments: list[str]) -> int:
         ConfigStore.instance().store(group="task", name=task, node=schema, package="_global_")
     OmegaConf.register_new_resolver("folder_name", partial(quote, safe="=,[]"), replace=True)
     console.show_progress()
-    flags, strays = get_args_parser().parse_known_intermixed_args(arguments)
+    flags, strays = get_args_parser().parse_known_intermixed_args(overrides.unquoted(arguments))
     try:
         if strays:
             raise TexeltorchError(
@@ -113,12 +115,18 @@ def _launch(config_name: str, flags: Namespace) -> int:
         naming = [name for name in swept if name != "shard"]
         unnamed = ",".join(overrides.quoted(name) for name in {*final, "out", "shard"} - {*naming})
         lines.append(f"hydra.job.config.override_dirname.exclude_keys=[{unnamed}]")
-        folders.claim_for_sweep(folder, has_subfolders=bool(naming))
-        batches = app.multirun(config_name, partial(run_job, job), lines)
-        from texeltorch.cli.sweeps import conclude
+        folders.mark(folder)
+        with ExitStack() as stack:
+            if naming:  # else the jobs claim the folder themselves
+                stack.enter_context(folders.claim(folder))
+            if config.hydra.launcher._target_.endswith(".RayLauncher"):
+                options: Any = OmegaConf.to_container(config.hydra.launcher.ray.init, resolve=True)
+                stack.enter_context(local_ray(options))
+            batches = app.multirun(config_name, partial(run_job, job), lines)
+            from texeltorch.cli.sweeps import conclude
 
-        outcomes = [result.return_value for batch in batches for result in batch]
-        return _status(conclude(job, outcomes, naming, folder))
+            outcomes = [result.return_value for batch in batches for result in batch]
+            return _status(conclude(job, outcomes, naming, folder))
     except KeyboardInterrupt:
         console.show_error(f"stopped; resume with: {job.resume}")
         raise

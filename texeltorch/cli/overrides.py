@@ -16,7 +16,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from texeltorch.cli.schema import PATH_SETTINGS
+from texeltorch.cli.schema import DECIMAL_SETTINGS, PATH_SETTINGS
 from texeltorch.errors import TexeltorchError
 
 
@@ -33,6 +33,17 @@ def quoted(text: str) -> str:
     return QuotedString(literal, Quote.double).with_quotes()
 
 
+def unquoted(arguments: Sequence[str]) -> list[str]:
+    """Take off the single quotes that cmd.exe passes on, and join what it has split between them."""
+    words: list[str] = []
+    for word in arguments:
+        if words and re.fullmatch(r"('[\w.+/]+=|[\w.+/]+=')[^']*", words[-1]):
+            words[-1] += f" {word}"
+        else:
+            words.append(word)
+    return [re.sub(r"\A'([\w.+/]+=.*)'\Z", r"\1", word) for word in words]
+
+
 def parse(words: Sequence[str], sweep: bool) -> list[Override]:
     """Parse `name=value` words. Where one is malformed, the error shows the line that works."""
     flags = ["-m"] if sweep else []
@@ -41,10 +52,13 @@ def parse(words: Sequence[str], sweep: bool) -> list[Override]:
         raise TexeltorchError(f"settings are name=value, in quotes where they hold a space: {working}")
     overrides = []
     for word in words:
+        name, _, value = word.partition("=")
+        if name in DECIMAL_SETTINGS and re.fullmatch(r"0,\d+|\d+,0\d+" if sweep else r"\d+,\d+", value):
+            mended = [word.replace(",", ".") if other == word else other for other in words]
+            raise TexeltorchError(f"{word}: write decimals with a point: {command_line(flags + mended)}")
         try:
             overrides.append(OverridesParser.create().parse_override(_as_typed(word, sweep)))
         except HydraException:
-            name, _, value = word.partition("=")
             if value.count("[") != value.count("]") or not name.isascii():
                 raise TexeltorchError(f"{word} is not of the form name=value or name=[1,2]") from None
             mended = [f"{name}={quoted(value)}" if other == word else other for other in words]
@@ -55,6 +69,13 @@ def parse(words: Sequence[str], sweep: bool) -> list[Override]:
 def _as_typed(word: str, sweep: bool) -> str:
     name, _, value = word.partition("=")
     has_quotes = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    if (
+        name == "channels"
+        and value != "null"
+        and re.fullmatch(r"\[[^][]+]" if sweep else r"\[?[^][]+]?", value)
+    ):
+        listed = (one.strip(" '\"") for one in value.strip("[]").split(","))
+        return f"channels=[{','.join(one if one.isdecimal() else quoted(one) for one in listed)}]"
     is_text = name in (*PATH_SETTINGS, "unit") or (name == "pixel_size" and os.path.isfile(value))
     if not is_text or has_quotes or value == "null":
         return word

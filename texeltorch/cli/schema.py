@@ -119,24 +119,29 @@ class EvaluateTexels(TexelRun):
 
 
 @dataclass
-class TrainClasses(ClassifySettings, Run):
+class TrainClasses(ReadSettings, ClassifySettings, Run):
     """`train.py task=classify`."""
+
+    def __post_init__(self) -> None:
+        for group in (ClassifySettings, ReadSettings):
+            part(self, group)
 
 
 @dataclass
-class EvaluateClasses(ProtocolSettings, ClassifySettings, Run):
+class EvaluateClasses(ReadSettings, ProtocolSettings, ClassifySettings, Run):
     """`evaluate.py task=classify`."""
 
     model: str | None = None
     dataset: str | None = None
 
     def __post_init__(self) -> None:
-        for group in (ClassifySettings, ProtocolSettings):
+        for group in (ClassifySettings, ProtocolSettings, ReadSettings):
             part(self, group)
         if self.model is not None:
             self.refuse_changes([ClassifySettings, ProtocolSettings], "on a model that is already learned")
 
 
+DECIMAL_SETTINGS = {field.name for field in fields(TexelRun) if "float" in str(field.type)}
 SCHEMAS: dict[str, dict[str, type[Run]]] = {
     "train": {"texels": TrainTexels, "classify": TrainClasses},
     "evaluate": {"texels": EvaluateTexels, "classify": EvaluateClasses},

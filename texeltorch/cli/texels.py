@@ -7,18 +7,18 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from omegaconf import OmegaConf
 from PIL import Image
 
 from texeltorch.cli import folders
-from texeltorch.cli.batch import SCORE_TABLE, Batch, load_model
+from texeltorch.cli.batch import Batch, load_model
 from texeltorch.cli.console import counted, log, score_line, shown
 from texeltorch.cli.jobs import Job, Summary
 from texeltorch.cli.schema import EvaluateTexels, TexelRun, TrainTexels, part, values
 from texeltorch.cli.training import provide_model, write_example
 from texeltorch.errors import TexeltorchError
 from texeltorch.evaluation.scores import SCORES, over_pictures
-from texeltorch.files import RUN_MARK
+from texeltorch.files import RUN_MARK, remove
+from texeltorch.images.files import out_of_reach
 from texeltorch.images.find import PictureFile, find_pictures
 from texeltorch.images.options import ReadSettings
 from texeltorch.measurement.calibration import check_calibration
@@ -31,7 +31,7 @@ from texeltorch.reports.tables import write_csv
 from texeltorch.settings import LearnSettings
 from texeltorch.texels.model import TexelModel
 
-LEARNED = "learned.png"
+LEARNED, SCORE_TABLE = "learned.png", "scores.csv"
 LOGGED_OVERLAYS = 3
 
 
@@ -43,7 +43,7 @@ def train(job: Job, config: TrainTexels, folder: Path) -> Summary:
     model = load_model(folder / "model.pt", config.device)
     draw_learned(model, folder / LEARNED)
     batch = Batch(config, folder, folder / "model.pt")
-    return _outline(job, batch, pictures, pictures if config.images else pictures[1:], model)
+    return _outline(job, batch, pictures, model, untested=0 if config.images else 1)
 
 
 def evaluate(job: Job, config: EvaluateTexels, folder: Path) -> Summary:
@@ -59,12 +59,12 @@ def evaluate(job: Job, config: EvaluateTexels, folder: Path) -> Summary:
         return Summary(failures=failures)
     if model is not None:
         draw_learned(model, folder / LEARNED)
-    return _outline(job, batch, pictures, pictures, None)
+    return _outline(job, batch, pictures)
 
 
 def _find(config: TexelRun, source: str | Path) -> list[PictureFile]:
     pictures = find_pictures(source, part(config, ReadSettings))
-    check_calibration(part(config, MeasureSettings), [picture.file for picture in pictures])
+    check_calibration(part(config, MeasureSettings), [p for p in pictures if not out_of_reach(p.path)])
     return pictures
 
 
@@ -74,8 +74,8 @@ def _pictures_of(labels: Path) -> str | None:
         raise TexeltorchError(f"labels={shown(labels)}: no such folder")
     run = labels.parent
     if (run / RUN_MARK).is_dir() and (run / folders.CONFIG).is_file():
-        earlier = OmegaConf.load(run / folders.CONFIG)
-        return str(run / "pictures") if OmegaConf.select(earlier, "texture") else earlier.images
+        earlier = folders.read_config(run)
+        return str(run / "pictures") if earlier.get("texture") else earlier.get("images")
     if any(glob.iglob("**/*.labels.*", root_dir=labels, recursive=True)):
         return str(labels)
     log.info("Without images=, sizes and shapes are measured, but the colours are those of the masks")
@@ -83,26 +83,26 @@ def _pictures_of(labels: Path) -> str | None:
 
 
 def _outline(
-    job: Job,
-    batch: Batch,
-    pictures: Sequence[PictureFile],
-    tests: Sequence[PictureFile],
-    learned: TexelModel | None,
+    job: Job, batch: Batch, found: Sequence[PictureFile], learned: TexelModel | None = None, untested: int = 0
 ) -> Summary:
-    """Do what is missing, then write and print what sums it up."""
+    """Do what is missing, then write and print what sums it up. The first `untested` are not scored."""
     config, folder = batch.config, batch.folder
-    batch.keep_only(pictures)
+    pictures = batch.take_stock(found)
     failures = batch.complete(pictures, job.resume)
-    done = [picture for picture in pictures if picture.file not in failures]
-    if not done:
+    if len(failures) == len(pictures):
         others = f" (and {counted(len(failures) - 1, 'other file')} failed)" * (len(failures) > 1)
         raise TexeltorchError(next(iter(failures.values())) + others)
+    done = batch.standing(pictures, failures)
+    batch.mention_edits(done)
 
-    scored, metrics = batch.scores(tests), {}
+    scored, metrics = batch.scores([picture for picture in done if picture not in pictures[:untested]]), {}
     if len(scored):
         metrics = over_pictures(scored)
         write_csv(scored, folder / SCORE_TABLE)
         folders.write_json(folder / folders.METRICS, metrics | {"pictures": len(scored)})
+    else:
+        remove(folder / SCORE_TABLE)
+        remove(folder / folders.METRICS)
     scores = {name: metrics[name] for name in SCORES if metrics}
     parts = [outputs.part_path(folder, picture.name) for picture in done]
     measure, exports = part(config, MeasureSettings), part(config, ExportSettings)
@@ -115,6 +115,8 @@ def _outline(
 
     for message in failures.values():
         log.info("Failed: %s", message)
+    if earlier := sum(picture.file in failures for picture in done):
+        log.info("The tables keep the earlier results of %s out of reach", counted(earlier, "picture"))
     median = f", D50 {totals.d50:.4g} {totals.unit}" * bool(np.isfinite(totals.d50))
     log.info("Found %s in %s%s", counted(totals.count, "texel"), counted(len(done), "picture"), median)
     if scores:

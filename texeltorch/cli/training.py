@@ -14,6 +14,7 @@ from texeltorch.cli.schema import TrainTexels, values
 from texeltorch.errors import TexeltorchError
 from texeltorch.files import RUN_MARK, replacing
 from texeltorch.images import builtin
+from texeltorch.images.files import out_of_reach
 from texeltorch.images.find import PictureFile
 from texeltorch.images.picture import Picture
 from texeltorch.settings import LearnSettings
@@ -37,11 +38,12 @@ def write_example(name: str, folder: Path) -> Path:
 
 
 def provide_model(config: TrainTexels, pictures: Sequence[PictureFile], path: Path) -> None:
-    """Learn a model and save it at `path`, unless the one there is from these same pictures."""
+    """Learn a model and save it at `path`, unless the one there may still be from these same pictures."""
     record = path.parent / RUN_MARK / "learned.json"
     if path.exists() and record.exists():
         sample = json.loads(record.read_text())
-        if sample["stamp"] == stamp([path, *map(Path, sample["paths"])], MODEL_STAMP):
+        taught = [*map(Path, sample["paths"])]
+        if any(map(out_of_reach, taught)) or sample["stamp"] == stamp([path, *taught], MODEL_STAMP):
             log.info("Keeping the model in %s", shown(path))
             return
     candidates = [_Candidate(**vars(picture), opened=[]) for picture in pictures]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from texeltorch.errors import TexeltorchError
+from texeltorch.images.find import PictureFile
 from texeltorch.images.picture import Picture
 from texeltorch.images.units import METRES, standard_unit
 from texeltorch.measurement.options import FROM_DPI, MeasureSettings
@@ -22,7 +23,8 @@ def calibration(picture: Picture, settings: MeasureSettings) -> tuple[float, str
             raise TexeltorchError(f"{picture.name} states {stated}; give pixel_size as a number")
         size, unit = METRES["in"] / METRES["mm"] / picture.dpi, "mm"
     elif isinstance(given, str):
-        size, unit = read_pixel_sizes(Path(given).expanduser(), wanted).of(picture.name)
+        sizes = read_pixel_sizes(Path(given).expanduser(), wanted)
+        size, unit = sizes.rows[sizes.row_for(picture.name, picture.path)]
     elif given is not None and wanted:
         return float(given), wanted
     elif picture.pixel_size is not None:
@@ -38,9 +40,15 @@ def calibration(picture: Picture, settings: MeasureSettings) -> tuple[float, str
     return size * METRES[unit] / METRES[wanted], wanted
 
 
-def check_calibration(settings: MeasureSettings, files: Iterable[str]) -> None:
-    """Fail before any work is done if a CSV of pixel sizes is faulty or leaves a picture out."""
+def check_calibration(settings: MeasureSettings, pictures: Iterable[PictureFile]) -> None:
+    """Fail before any work is done if a CSV of pixel sizes is faulty, ambiguous or leaves a picture out."""
     if isinstance(settings.pixel_size, str) and settings.pixel_size != FROM_DPI:
         sizes = read_pixel_sizes(Path(settings.pixel_size).expanduser(), settings.unit)
-        for file in files:
-            sizes.of(file)
+        served: dict[str, PictureFile] = {}
+        for picture in pictures:
+            row = sizes.row_for(picture.file, picture.path)
+            if (other := served.setdefault(row, picture)).path.parent != picture.path.parent:
+                raise TexeltorchError(
+                    f"{sizes.path}: the row {row} fits both {other.file} and {picture.file}; "
+                    "give each a row, with its folder"
+                )

@@ -1,25 +1,24 @@
 """Read a user's CSV that gives a pixel size for each picture."""
 
-import csv
+import io
 import math
+import os
 import re
 import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 
 from texeltorch.errors import TexeltorchError
-from texeltorch.images.files import SUFFIXES
 from texeltorch.images.units import standard_unit
 
-HEADINGS = {
-    "file": r"(file|image|picture)?(name)?",
-    "pixel_size": r"pixel(size|width)[(\[]?(?P<unit>\w*)[)\]]?",
-    "unit": r"units?",
-}
-LENGTH = re.compile(r"(?P<number>\+?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?)\s*(?P<unit>[^\W\d]*)")
+FILE, UNIT = r"((file|image|picture)[ _-]?(name|path)?|name)", r"units?"
+SIZE = r"pixel[ _-]*(?:size|width)(?:[ _-]+in(?=[ _]))?[ _(\[-]*(.*?)[)\]]?"  # with its unit, if any
+# The first line that names the size and has a cell that names the file: any above it are a title.
+HEADER = r"^(?=.*pixel[ _-]*(size|width))"
+HEADER += rf"(?=(.*[,;\t|])?[ \"]*\b{FILE}[ \"]*([,;\t|]|$)).*?(?P<separator>[,;\t|])"
 # 1,234 is one thing in Berlin and a thousand times that in Boston.
-AMBIGUOUS = re.compile(r"\+?[1-9]\d{0,2},\d{3}")
+AMBIGUOUS = r"\+?[1-9]\d{0,2},\d{3}(?!\d)"
 
 
 @dataclass(frozen=True)
@@ -29,93 +28,93 @@ class PixelSizes:
     path: Path
     rows: dict[str, tuple[float, str]]  # a pixel's width and its unit, by file name
 
-    def of(self, file: str) -> tuple[float, str]:
-        """The row for a picture: by its path or its bare name, with or without suffix."""
-        for name in (_key(file), re.sub(r"#\d+$", "", _key(file))):  # a plane, then its stack
-            path = PurePosixPath(name)
-            for start in range(len(path.parts)):
-                tail = PurePosixPath(*path.parts[start:])
-                for key in (tail, tail.with_suffix("") if tail.suffix in SUFFIXES else tail):
-                    if str(key) in self.rows:
-                        return self.rows[str(key)]
-            longer = {size for key, size in self.rows.items() if key.endswith(f"/{name}")}
-            if len(longer) == 1:
-                return longer.pop()
-        raise TexeltorchError(f"{self.path} gives no size for {file}; add a row with that name under `file`")
+    def row_for(self, file: str, path: Path | None) -> str:
+        """The row that has the most of the end of a picture's path, with or without its suffix."""
+        whole = _key(str(path.with_name(Path(file).name) if path else file))
+        stack = re.sub(r"#\d+$", "", whole)
+        for name in (whole, stack):  # a plane, then its stack
+            folders = name.split("/")
+            for tail in ("/".join(folders[start:]) for start in range(len(folders))):
+                for row in (tail, os.path.splitext(tail)[0] if name == stack else tail):
+                    if row in self.rows:
+                        return row
+        namesakes = [row for row in self.rows if row.endswith(f"/{stack.rpartition('/')[2]}")]
+        note = f" (the row {namesakes[0]} is for another folder)" if namesakes else ""
+        raise TexeltorchError(f"{self.path} gives no size for {file}{note}; add a row with that name")
 
 
 def read_pixel_sizes(path: Path, unit: str | None = None) -> PixelSizes:
     """Read the columns `file`, `pixel_size` and `unit`; the given `unit` serves rows that name none."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return PixelSizes(path, _rows(path, path.read_text(encoding="utf-8-sig"), unit))
     except OSError as error:
         raise TexeltorchError(f"pixel_size={path}: {error.strerror}; give a number, dpi or a CSV") from error
     except UnicodeError as error:
         raise TexeltorchError(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from error
-    try:
-        return _parse(path, text, unit)
-    except csv.Error as error:
-        raise TexeltorchError(f"{path} is not a CSV file ({error})") from error
 
 
 @lru_cache(maxsize=1)  # every picture of a folder asks
-def _parse(path: Path, text: str, default_unit: str | None) -> PixelSizes:
-    lines = text.split("\n")
-    first, delimiter, header = _find_header(path, lines)
-    file_column, size_column = _column("file", header), _column("pixel_size", header)
-    unit_column = _column("unit", header)
-    assert file_column is not None and size_column is not None
-    heading = re.fullmatch(HEADINGS["pixel_size"], _squeezed(header[size_column]))
-    default_unit = (heading and heading["unit"]) or default_unit
+def _rows(path: Path, text: str, default_unit: str | None) -> dict[str, tuple[float, str]]:
+    import pandas as pd
+
+    header = re.search(HEADER, text, re.I | re.M)
+    if header is None:
+        raise TexeltorchError(
+            f"{path} has no header line with the columns file,pixel_size (and unit, if wanted)"
+        )
+    first = text.count("\n", 0, header.start())
+    try:
+        table = pd.read_csv(
+            io.StringIO(text),
+            sep=header["separator"],
+            header=None,
+            skiprows=first,
+            dtype=str,
+            na_filter=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+        )
+    except pd.errors.ParserError as error:
+        cause = str(error).rpartition(": ")[2].strip()
+        raise TexeltorchError(f"{path}: {cause}; write decimals with a point, as in 0.05") from error
+    headings, *lines = table.map(str.strip).values.tolist()
+    file, size, unit = (
+        next((i for i, name in enumerate(headings) if re.fullmatch(form, name, re.I)), None)
+        for form in (FILE, SIZE, UNIT)
+    )
+    if file is None or size is None:
+        raise TexeltorchError(
+            f"{path}, line {first + 1}: name the columns file,pixel_size (and unit, if wanted)"
+        )
+    default_unit = re.sub(SIZE + "$", r"\1", headings[size], flags=re.I) or default_unit
     rows: dict[str, tuple[float, str]] = {}
-    reader = csv.reader(lines[first + 1 :], delimiter=delimiter, skipinitialspace=True)
-    for row in reader:
-        cells = [cell.strip() for cell in row] + [""] * len(header)
-        where = f"{path}, line {first + 1 + reader.line_num}"
-        if not cells[file_column] or cells[size_column] in ("", header[size_column].strip()):
-            continue  # a note, a blank or a repeated header; a picture left without a size is named later
-        stated_unit = "" if unit_column is None else cells[unit_column]
-        if any(cells[len(header) :]) or stated_unit[:1].isdigit():
-            raise TexeltorchError(f"{where} has too many cells; write decimals with a point, as in 0.05")
-        size = _length(cells[size_column], stated_unit or default_unit, where)
-        if rows.setdefault(_key(cells[file_column]), size) != size:
-            raise TexeltorchError(f"{where} gives {cells[file_column]} a second, different size")
-    return PixelSizes(path, rows)
-
-
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    """The first line that names both columns, and the delimiter under which it does."""
-    for number, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            header = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            if _column("file", header) is not None and _column("pixel_size", header) is not None:
-                return number, delimiter, header
-    raise TexeltorchError(f"{path} has no header line with the columns file,pixel_size (and unit, if wanted)")
-
-
-def _column(name: str, header: list[str]) -> int | None:
-    words = map(_squeezed, header)
-    return next((i for i, word in enumerate(words) if word and re.fullmatch(HEADINGS[name], word)), None)
-
-
-def _squeezed(heading: str) -> str:
-    return re.sub(r"[\s_-]", "", heading.lower())
+    for number, cells in enumerate(lines, first + 2):
+        if cells[file] and cells[size] not in ("", headings[size]):  # not a note, nor a repeated header
+            where, name = f"{path}, line {number}", _key(cells[file])
+            length = _length(cells[size], (unit is not None and cells[unit]) or default_unit, where)
+            if name.startswith("../"):
+                name = _key(os.path.abspath(path.parent / name))
+            if rows.setdefault(name, length) != length:
+                raise TexeltorchError(f"{where} gives {cells[file]} a second, different size")
+    return rows
 
 
 def _length(cell: str, unit: str | None, where: str) -> tuple[float, str]:
-    match = LENGTH.fullmatch(cell)
-    size = float(match["number"].replace(",", ".")) if match else 0.0
-    if not match or not 0 < size < math.inf:
-        raise TexeltorchError(f"{where}: pixel_size {cell!r} is not a length above 0, such as 0.05")
-    if AMBIGUOUS.fullmatch(match["number"]):
+    cell = unicodedata.normalize("NFKC", cell)
+    if unit and unit.isdecimal():
+        raise TexeltorchError(f"{where} has {unit} for a unit; write decimals with a point, as in 0.05")
+    if re.match(AMBIGUOUS, cell):
         raise TexeltorchError(f"{where}: {cell!r} is ambiguous; use a decimal point and no thousands comma")
-    unit = match["unit"] or unit
-    if not unit:
+    match = re.fullmatch(r"(\+?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*([^\W\d]\D*)?", cell.replace(",", "."))
+    if not match or not 0 < float(match[1]) < math.inf:
+        raise TexeltorchError(f"{where}: pixel_size {cell!r} is not a length above 0, such as 0.05")
+    if not (unit := match[2] or unit):
         raise TexeltorchError(f"{where}: {cell} has no unit; add a column `unit`, or give unit=mm")
-    return size, standard_unit(unit)
+    if re.match(r"(px|pixels?)\s*(/|per)|dpi|ppi", unit, re.I):
+        raise TexeltorchError(f"{where}: {unit} is a density; give its inverse, the length of one pixel")
+    return float(match[1]), standard_unit(unit)
 
 
 def _key(file: str) -> str:
     """A name without what differs between systems, or the apostrophe that keeps it text in a spreadsheet."""
-    name = unicodedata.normalize("NFKC", file).replace("\\", "/").casefold()
-    return name.removeprefix("'").removeprefix("./")
+    return PureWindowsPath(unicodedata.normalize("NFKC", file).removeprefix("'")).as_posix().casefold()

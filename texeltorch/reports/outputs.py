@@ -7,13 +7,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import tifffile
 from PIL import Image
 
-from texeltorch.files import replacing
+from texeltorch.files import remove, replacing
+from texeltorch.images.picture import Picture
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.measurement.sizes import definition
 from texeltorch.reports.coco import write_coco
@@ -26,10 +28,18 @@ from texeltorch.reports.rois import write_rois
 from texeltorch.reports.tables import write_csv
 from texeltorch.texels.result import Texels
 
-__all__ = ["RUN_FILES", "Totals", "part_path", "picture_paths", "write_labels", "write_picture", "write_run"]
+__all__ = [
+    "Totals",
+    "labels_path",
+    "part_path",
+    "picture_paths",
+    "write_labels",
+    "write_picture",
+    "write_run",
+]
 
-RUN_FILES = ("texels.csv", "summary.csv", "percent_finer.csv", "sizes.png", "coco.json", "report.html")
 POOLED = "(pooled)"  # stands in the `file` column for all pictures together
+COMPRESSION: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}
 
 
 @dataclass(frozen=True)
@@ -42,10 +52,21 @@ class Totals:
     unit: str
 
 
-def picture_paths(folder: Path, name: str, exports: ExportSettings) -> list[Path]:
-    """The files that `write_picture` writes: part, labels, overlay and, if asked for, ROIs."""
-    paths = [part_path(folder, name), folder / "labels" / f"{name}.tif", folder / overlay_path(name)]
-    return paths + [folder / "rois" / f"{name}.zip"] * exports.rois
+def labels_path(folder: Path, name: str) -> Path:
+    """Where a picture's label image lies."""
+    return folder / "labels" / f"{name}.tif"
+
+
+def picture_paths(folder: Path, name: str, exports: ExportSettings, is_turned: bool = False) -> list[Path]:
+    """The files that `write_picture` writes: part, labels, overlay, and perhaps ROIs and an upright copy."""
+    paths = [part_path(folder, name), labels_path(folder, name), folder / overlay_path(name)]
+    return (
+        paths + [folder / "rois" / f"{name}.zip"] * exports.rois + [_upright_path(folder, name)] * is_turned
+    )
+
+
+def _upright_path(folder: Path, name: str) -> Path:
+    return folder / "upright" / f"{name}.tif"
 
 
 def write_picture(
@@ -60,16 +81,28 @@ def write_picture(
     for path in rois:
         with replacing(path) as partial:
             write_rois(partial, texels)
+    if texels.picture.is_turned:
+        _write_upright(_upright_path(folder, name), texels.picture)
+    else:
+        remove(_upright_path(folder, name))
     write_part(part, members)
     return part
 
 
+def _write_upright(path: Path, picture: Picture) -> None:
+    """Plain ImageJ ignores EXIF rotation, so labels and ROIs fit only a copy that needs none."""
+    is_rgb = picture.pixels.shape[2] == 3
+    pixels = picture.pixels if is_rgb else np.moveaxis(picture.pixels, 2, 0)
+    with replacing(path) as partial:
+        tifffile.imwrite(partial, pixels, photometric="rgb" if is_rgb else "minisblack", **COMPRESSION)
+
+
 def write_labels(path: Path, texels: Texels) -> None:
-    """A compressed TIFF: 16-bit, or wider where the numbers need it."""
+    """A compressed TIFF: 16-bit, or wider where the numbers need it. A map's keeps its georeferencing."""
     numbers = np.append(0, texels.numbers)
     numbers = numbers.astype(np.promote_types(np.uint16, np.min_scalar_type(numbers.max())))
     with replacing(path) as partial:
-        tifffile.imwrite(partial, numbers[texels.labels], compression="zlib", compressionargs={"level": 1})
+        tifffile.imwrite(partial, numbers[texels.labels], extratags=texels.picture.geo_tags, **COMPRESSION)
 
 
 def write_run(
@@ -91,7 +124,7 @@ def write_run(
     if pools:
         plot_sizes(folder / "sizes.png", pools, measure)
     else:
-        (folder / "sizes.png").unlink(missing_ok=True)
+        remove(folder / "sizes.png")
     if exports.coco:
         _join_coco(folder / "coco.json", finished)
     write_report(folder, finished, pools, failures, measure, scores or {})
@@ -117,8 +150,9 @@ def _join_tables(path: Path, parts: list[Part]) -> None:
 
 
 def _summary(parts: list[Part], failures: dict[str, str]) -> pd.DataFrame:
-    rows = [part.facts.summary | {"error": ""} for part in parts]
-    rows += [{"file": file, "error": message} for file, message in failures.items()]
+    rows = [part.facts.summary | {"error": failures.get(part.facts.summary["file"], "")} for part in parts]
+    measured = {row["file"] for row in rows}
+    rows += [{"file": file, "error": message} for file, message in failures.items() if file not in measured]
     return pd.DataFrame(rows or {"file": [], "error": []})
 
 
