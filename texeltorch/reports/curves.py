@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard.summary import hparams
 
 HISTOGRAM = "histogram/"  # the values under a tag that starts so are a sample, not a curve
 
@@ -23,8 +24,7 @@ def log_run(
     A curve is a list of values or a mapping from step to value, and a picture is (H, W, 3) uint8.
     `settings` and `scores` make the run's row in the HParams tab.
     """
-    for earlier in folder.glob("events.out.tfevents.*"):
-        earlier.unlink()
+    earlier = list(folder.glob("events.out.tfevents.*"))
     with SummaryWriter(str(folder)) as writer:
         for tag, values in (curves or {}).items():
             if not tag.startswith(HISTOGRAM):
@@ -35,12 +35,15 @@ def log_run(
         for tag, picture in (pictures or {}).items():
             writer.add_image(tag, picture, 0, dataformats="HWC")
         if scores:
-            writer.flush()  # these go in a second file, and a running TensorBoard never returns to the first
-            writer.add_hparams(
-                {name: _plain(value) for name, value in (settings or {}).items()},
-                {f"final/{name}": value for name, value in scores.items()},
-                run_name=".",  # anything else makes a stray sub-run
-            )
+            finals = {f"final/{name}": value for name, value in scores.items()}
+            # The first part is left out. It would fix the tab's columns, for all runs, to this one's.
+            _, *session = hparams({name: _plain(value) for name, value in (settings or {}).items()}, finals)
+            for summary in session:
+                writer.file_writer.add_summary(summary)
+            for tag, value in finals.items():
+                writer.add_scalar(tag, value)
+    for path in earlier:
+        path.unlink()
 
 
 def _plain(value: Any) -> bool | int | float | str:
