@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from texeltorch.texels.model import TexelModel
     from texeltorch.texels.result import Texels
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Classifier",
     "NothingRepeatsError",
