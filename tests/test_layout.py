@@ -6,6 +6,7 @@ from pathlib import Path
 import texeltorch
 
 ORDER = "__version__ errors files memo settings devices storage images trees segmentation measurement".split()
+ORDER.insert(2, "options")
 ORDER += "refinement texels classification evaluation reports cli".split()
 
 

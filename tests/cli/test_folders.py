@@ -42,9 +42,7 @@ def test_a_truncated_file_is_named_and_the_others_finish(run, own, tmp_path):
     assert set(written_at(tmp_path / "run")) == {"1", "2", "3", "blank"}
 
 
-def test_a_bad_file_in_a_batch_fails_alone(run, own, trained, tmp_path, monkeypatch):
-    for module in ("cli.batch", "texels.model"):
-        monkeypatch.setattr(f"texeltorch.{module}.pictures_at_once", lambda device: 3)
+def test_a_bad_file_fails_alone(run, own, trained, tmp_path):
     (tmp_path / "photos/0 broken.png").write_bytes(b"nothing")
     ended = run("evaluate", *own, "workers=1")
     assert (ended.status, ended.err) == (3, "error: 1 file failed: 0 broken.png\n")

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -20,7 +20,9 @@ from texeltorch.classification.settings import ClassifySettings, Rule
 from texeltorch.classification.views import TRAINING_VIEWS, seen_from
 from texeltorch.devices import pick_device
 from texeltorch.errors import TexeltorchError
+from texeltorch.images.options import EACH_PLANE, ReadSettings
 from texeltorch.images.read import as_picture, as_pictures
+from texeltorch.options import split_options
 
 # Learning holds every view's regions and solves a system of this size: about 6 GB. A set of more than a
 # quarter as many pictures is learned from fewer views of each.
@@ -56,13 +58,20 @@ class Classifier:
     grey: Judge | None  # ignores colour. Judges grey pictures, and all if no training picture had colour
     colour: Judge | None
 
-    def predict(self, images: Any) -> list[Name]:
-        """The likeliest class of each picture: a list of paths, arrays or tensors, or one, or a folder."""
-        return [self.classes[column] for column in self.predict_proba(images).argmax(1)]
+    def predict(self, images: Any, **reading: Any) -> list[Name]:
+        """The likeliest class of each picture: a list of paths, arrays or tensors, or one, or a folder.
 
-    def predict_proba(self, images: Any) -> np.ndarray:
+        The keywords are the fields of `ReadSettings`.
+        """
+        return [self.classes[column] for column in self._predict("predict", images, reading).argmax(1)]
+
+    def predict_proba(self, images: Any, **reading: Any) -> np.ndarray:
         """(pictures, classes): probabilities, with the columns in the order of `classes`."""
-        return self.probabilities(segment(source, 1)[0] for source in _sources(images))
+        return self._predict("predict_proba", images, reading)
+
+    def _predict(self, call: str, images: Any, options: dict[str, Any]) -> np.ndarray:
+        (reading,) = split_options(call, options, ReadSettings)
+        return self.probabilities(segment(source, 1, reading)[0] for source in _sources(images, reading))
 
     def probabilities(self, pictures: Iterable[Regions]) -> np.ndarray:
         """`predict_proba` for pictures that are already segmented; a few are held at a time."""
@@ -90,18 +99,15 @@ class Classifier:
 def learn_classes(images: Any, names: Iterable[Any], **settings: Any) -> Classifier:
     """Learn from `images` (paths, arrays or tensors) and the class name of each.
 
-    The keywords are the fields of `ClassifySettings`.
+    The keywords are the fields of `ClassifySettings` and `ReadSettings`.
     """
-    known = [field.name for field in fields(ClassifySettings)]
-    if unknown := sorted(settings.keys() - known):
-        raise TexeltorchError(f"{unknown[0]} is not a setting of learn_classes; those are {', '.join(known)}")
-    chosen = ClassifySettings(**settings)
+    chosen, reading = split_options("learn_classes", settings, ClassifySettings, ReadSettings)
     pick_device(chosen.device)
-    sources, names = _sources(images), _names(names)
+    sources, names = _sources(images, reading), _names(names)
     if len(sources) != len(names):
         raise TexeltorchError(f"{len(sources)} pictures but {len(names)} names: give one name for each")
     check_classes(names)
-    return fit(list(segment_all(sources, view_count(len(names)))), names, chosen)
+    return fit(list(segment_all(sources, view_count(len(names)), reading)), names, chosen)
 
 
 def fit(
@@ -145,31 +151,34 @@ def view_count(pictures: int) -> int:
     return min(len(TRAINING_VIEWS), MOST_VIEWS // pictures)
 
 
-def segment(source: Any, views: int) -> list[Regions]:
+def segment(source: Any, views: int, reading: ReadSettings | None = None) -> list[Regions]:
     """The regions of a picture as it is, then of its other training views."""
-    picture = as_picture(source)
+    picture = as_picture(source, reading)
     pixels = working_pixels(picture)
     if pixels.min(axis=0).min(axis=0).tolist() == pixels.max(axis=0).max(axis=0).tolist():
         log.warning("%s is blank: it has only its colour to go by", picture.name)
     return [describe(seen_from(pixels, viewpoint)) for viewpoint in TRAINING_VIEWS[:views]]
 
 
-def segment_all(sources: Sequence[Any], views: int) -> Iterator[list[Regions]]:
+def segment_all(
+    sources: Sequence[Any], views: int, reading: ReadSettings | None = None
+) -> Iterator[list[Regions]]:
     """`segment` each, with notices of progress."""
     for index, source in enumerate(sources):
         if index % PICTURES_PER_NOTICE == 0:
             log.info("Segmenting picture %d of %d", index + 1, len(sources))
-        yield segment(source, views)
+        yield segment(source, views, reading)
 
 
-def _sources(images: Any) -> Sequence[Any]:
+def _sources(images: Any, reading: ReadSettings) -> Sequence[Any]:
     """One item for each picture. A list keeps its order and its repeats, as its names must match."""
     if isinstance(images, str | os.PathLike):
-        return as_pictures(images)
-    if isinstance(images, Sequence):
-        return images
-    dimensions = getattr(images, "ndim", None)
-    return [images] if dimensions in (2, 3) or not isinstance(images, Iterable) else list(images)
+        return as_pictures(images, reading)
+    is_one = getattr(images, "ndim", None) in (2, 3) or not isinstance(images, Iterable)
+    sources = [images] if is_one else images if isinstance(images, Sequence) else list(images)
+    if reading.plane == EACH_PLANE:
+        return [plane for source in sources for plane in as_pictures(source, reading)]
+    return sources
 
 
 def _names(names: Iterable[Any]) -> list[Name]:

@@ -1,10 +1,9 @@
 """Outline or measure a folder of pictures, writing each as it finishes and doing only what is missing."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from texeltorch.cli.console import counted, log, progress, quiet, shown
 from texeltorch.cli.ledger import Ledger, stamp
 from texeltorch.cli.schema import TexelRun, part, values
 from texeltorch.cli.workers import in_parallel
-from texeltorch.devices import pick_device, pictures_at_once
+from texeltorch.devices import pick_device
 from texeltorch.errors import TexeltorchError
 from texeltorch.evaluation.scores import score
 from texeltorch.files import PARTIAL, is_edited, keep
@@ -63,10 +62,7 @@ class Batch:
             log.info("%s of %s already done", done, counted(len(pictures), "picture"))
         if len(missing) > 1:
             log.info("If this is stopped, resume with: %s", resume)
-        device = pick_device(self.config.device)
-        size = pictures_at_once(device)
-        groups = [missing[start : start + size] for start in range(0, len(missing), size)]
-        attempts = chain.from_iterable(in_parallel(self._attempt, groups, self.config.workers, device))
+        attempts = in_parallel(self._attempt, missing, self.config.workers, pick_device(self.config.device))
         failures |= {file: error for file, error in progress(attempts, len(missing), "picture") if error}
         return dict(sorted(failures.items()))
 
@@ -128,19 +124,16 @@ class Batch:
             {"file": file, **entry["scores"]} for file, entry in entries if entry.get("scores")
         )
 
-    def _attempt(self, pictures: Sequence[PictureFile]) -> list[tuple[str, str]]:
-        """Each picture's file, and why it failed or else ""."""
+    def _attempt(self, picture: PictureFile) -> tuple[str, str]:
+        """The picture's file, and why it failed or else ""."""
         try:
             with quiet():
-                stamps = [*map(self._stamps, pictures)]  # first, so that the next run sees a change meanwhile
-                for picture, made_from, texels in zip(pictures, stamps, self._texels(pictures), strict=True):
-                    self._write(picture, made_from, texels)
+                made_from = self._stamps(picture)  # first, so that the next run sees a change meanwhile
+                self._write(picture, made_from, self._texels(picture))
         except Exception as error:  # even a full disk, a lack of memory, or our fault: others may yet finish
-            if len(pictures) > 1:
-                return [outcome for picture in pictures for outcome in self._attempt([picture])]
-            file, is_named = pictures[0].file, isinstance(error, TexeltorchError)
-            return [(file, str(error) if is_named else f"{file}: {type(error).__name__}: {error}")]
-        return [(picture.file, "") for picture in pictures]
+            file, is_named = picture.file, isinstance(error, TexeltorchError)
+            return file, str(error) if is_named else f"{file}: {type(error).__name__}: {error}"
+        return picture.file, ""
 
     def _write(self, picture: PictureFile, made_from: dict[str, str], texels: Texels) -> None:
         scores = None
@@ -156,11 +149,11 @@ class Batch:
         facts = {"device": self._device, "is_turned": is_turned, "scores": scores}
         ledger.write(picture.name, file=picture.file, **made_from, **facts)
 
-    def _texels(self, files: Sequence[PictureFile]) -> Iterator[Texels]:
+    def _texels(self, file: PictureFile) -> Texels:
         if self.model is None:
-            return map(self._corrected, files)
+            return self._corrected(file)
         model = load_model(self.model, self.config.device)
-        return model.extract_many(files, **values(self.config, ExtractSettings))
+        return model.extract(file, **values(self.config, ExtractSettings))
 
     def _corrected(self, file: PictureFile) -> Texels:
         config, picture = self.config, file.read()

@@ -29,6 +29,7 @@ from texeltorch.cli.jobs import FAILED, Job, Outcome, run_job
 from texeltorch.cli.local_ray import local_ray
 from texeltorch.cli.schema import SCHEMAS
 from texeltorch.errors import TexeltorchError
+from texeltorch.options import unknown_setting
 
 PACKAGE = Path(__file__).parents[1]
 CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
@@ -160,7 +161,9 @@ def _compose(app: Hydra, config_name: str, lines: list[str], typed: list[Overrid
         known = [*map(str, compose(chosen + lines[len(typed) :])), *groups]
         for override in typed:
             if override.key_or_group.partition(".")[0] not in known:
-                raise overrides.unknown_error(override.key_or_group, known) from None
+                raise unknown_setting(
+                    override.key_or_group, "this command", known, "--help lists them"
+                ) from None
         raise TexeltorchError(_first_line(error)) from None
 
 

@@ -4,7 +4,6 @@ Paths and units are taken as typed. Left to the grammar, `images=2024.10` would 
 and a bracket or an accent would be a syntax error.
 """
 
-import difflib
 import os
 import re
 import shlex
@@ -105,11 +104,3 @@ def comma_error(override: Override, words: Sequence[str]) -> TexeltorchError:
     return TexeltorchError(
         f"{name}={value} names several values; to run each: {command_line(['-m', *words])}"
     )
-
-
-def unknown_error(name: str, known: Sequence[str]) -> TexeltorchError:
-    """Say that there is no setting `name`, and which one was probably meant."""
-    by_case = {other.lower(): other for other in known}
-    close = difflib.get_close_matches(name.lower(), by_case, n=1, cutoff=0.7)
-    advice = f"did you mean {by_case[close[0]]}?" if close else "--help lists them"
-    return TexeltorchError(f"{name} is not a setting of this command; {advice}")

@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 
 # Seconds of work left from which helpers pay, if forked and if started afresh, which imports PyTorch anew.
 WORTH_FORKING, WORTH_STARTING = 1.0, 10.0
-# Processes on one GPU. While one has the GPU the others segment on the CPU; more would only queue.
+# Processes on one GPU. While one has the GPU the others work on the CPU; more would only queue.
 GPU_WORKERS = 4
 CUDA_CONTEXT = 1 << 30  # bytes of GPU memory that a process takes before its first tensor, rounded up
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")

@@ -1,5 +1,6 @@
 """The texels found in one picture, and their measurements."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from texeltorch.measurement.edges import edge_weights
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.measurement.regions import region_properties
 from texeltorch.measurement.runs import renumber
+from texeltorch.options import split_options
 
 if TYPE_CHECKING:  # pandas is slow to import, and labels alone do not need it
     import pandas as pd
@@ -33,6 +35,7 @@ class Texels:
     outlines: np.ndarray  # (N, P, 2) completed outlines as (row, column)
     covered_by: np.ndarray  # (M, 2) pairs of a label and a label that lies over it
     own_numbers: np.ndarray | None = None  # (N,) what a user's label image called them
+    smallest_findable: float = math.nan  # px: the least equivalent diameter that the search could find
 
     @classmethod
     def from_labels(cls, picture: Any, labels: np.ndarray, **reading: Any) -> "Texels":
@@ -40,7 +43,10 @@ class Texels:
 
         The keywords are the fields of `ReadSettings`.
         """
-        picture, labels = as_picture(picture, ReadSettings(**reading)), np.asarray(labels)
+        picture, labels = (
+            as_picture(picture, *split_options("from_labels", reading, ReadSettings)),
+            np.asarray(labels),
+        )
         if labels.shape != picture.shape:
             raise TexeltorchError(
                 f"labels of shape {labels.shape} do not fit {picture.name}, {picture.shape}"
@@ -73,14 +79,14 @@ class Texels:
         """The table under `MeasureSettings`, as in `measure(pixel_size=0.05, unit="mm")`."""
         from texeltorch.measurement.table import calibrated_table
 
-        pixel_size, unit = calibration(self.picture, MeasureSettings(**settings))
+        pixel_size, unit = calibration(self.picture, *split_options("measure", settings, MeasureSettings))
         return calibrated_table(self.picture.name, self._columns, pixel_size, unit)
 
     def summary(self, **settings: Any) -> dict[str, Any]:
         """Count, area fraction and D-values under `MeasureSettings`, as in `summary(weighting="area")`."""
         from texeltorch.measurement.sizes import definition, distribution
 
-        chosen = MeasureSettings(**settings)
+        (chosen,) = split_options("summary", settings, MeasureSettings)
         sized = distribution(self.measure(**settings), chosen)
         pixel_size, unit = calibration(self.picture, chosen)
         seen = self.labels.size if self.picture.valid is None else np.count_nonzero(self.picture.valid)
