@@ -73,8 +73,8 @@ def test_results_of_another_model_or_other_settings_are_never_kept(run, own, tmp
     folder = tmp_path / "photos/run"
     assert run("evaluate", *own).status == 0
     before = written_at(folder)
-    refused = run("evaluate", *own, "weighting=area")
-    assert refused.status == 1 and "weighting=number" in refused.err
+    refused = run("evaluate", *own, "scale=2")
+    assert refused.status == 1 and "scale=None" in refused.err
     assert run("evaluate", "labels=photos/run/labels", "out=photos/run").status == 1
     assert written_at(folder) == before and (folder / "texels.csv").exists()
 
@@ -119,7 +119,7 @@ def test_a_stopped_run_leaves_no_worker_and_resumes_by_its_own_line(
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
     )
-    while not all("stamp" in Ledger(folder).read(name) for name in "0123") and process.poll() is None:
+    while not all("measured" in Ledger(folder).read(name) for name in "0123") and process.poll() is None:
         time.sleep(0.1)
     children = psutil.Process(process.pid).children()
     process.send_signal(getattr(signal, stop))

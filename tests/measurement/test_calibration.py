@@ -9,7 +9,7 @@ from texeltorch.images.find import PictureFile
 from texeltorch.images.options import ReadSettings
 from texeltorch.images.picture import Picture
 from texeltorch.images.read import as_picture
-from texeltorch.measurement.calibration import calibration, check_calibration
+from texeltorch.measurement.calibration import calibration, check_calibration, sample_of
 from texeltorch.measurement.options import MeasureSettings
 
 PIXELS = np.zeros((4, 4, 1), np.uint8)
@@ -90,6 +90,21 @@ def test_a_bare_name_that_fits_two_pictures_is_refused(tmp_path):
     (tmp_path / "sizes.csv").write_text("file,pixel_size,unit\nx.png,1,mm\n")
     with pytest.raises(TexeltorchError, match="fits both day1/x.png and day2/x.png"):
         check(tmp_path, "day1/x.png", "day2/x.png")
+
+
+def test_a_sample_is_named_by_its_row_or_else_its_folder(tmp_path):
+    def sample(text, name="day/a.png"):
+        (tmp_path / "sizes.csv").write_text(text, encoding="utf-8")
+        return sample_of(Picture(PIXELS, name=name), MeasureSettings(str(tmp_path / "sizes.csv"), "mm"))
+
+    for name in ("007", "1.10", "NA", "=A1"):
+        assert sample(f"file,pixel_size,sample\na.png,1,{name}\n") == name
+    assert sample("Sample ID;File;Pixel size\n'=upper\u00a0 bar ;a;0,5\n") == "=upper bar"
+    assert sample("file,pixel_size,sample\na.png,1,\n", "site/day/a.png") == "site/day"
+    assert sample("file,pixel_size\na.png,1\n", "a.png") == "(top folder)"
+    for row, message in (("b.png,1,", "line 3 names no sample"), ("a.png,1,y", "line 3.*different sample")):
+        with pytest.raises(TexeltorchError, match=message):
+            sample(f"file,pixel_size,sample\na.png,1,x\n{row}\n")
 
 
 def test_a_stacks_row_serves_its_planes(tmp_path):

@@ -14,11 +14,12 @@ from texeltorch.images.render import render
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.reports import page
 from texeltorch.reports.options import ExportSettings
-from texeltorch.reports.outputs import picture_paths, write_picture, write_run
+from texeltorch.reports.outputs import part_path, picture_paths, write_picture, write_run
 from texeltorch.texels.result import Texels
 
 NAMES = ["=1+1.png", '<b>"é",</b>\n.png', "blank.png"]
 RUN_FILES = ("texels.csv", "summary.csv", "percent_finer.csv", "sizes.png", "coco.json", "report.html")
+RUN_FILES += ("samples.csv", "sample_curves.csv", "differences.csv")
 VIEW = render("buttons", 0, shape=(90, 120), diameter=18)
 
 
@@ -29,7 +30,9 @@ def found(name, pixels, labels, score=1.0, **calibration):
 
 def run(folder, results, failures, measure):
     exports = ExportSettings(rois=True, coco=True)
-    parts = [write_picture(folder, f"day/{i}", texels, measure, exports) for i, texels in enumerate(results)]
+    for i, texels in enumerate(results):
+        write_picture(folder, f"day/{i}", texels, measure, exports)
+    parts = [part_path(folder, f"day/{i}") for i in range(len(results))]
     return write_run(folder, parts, failures, measure, exports)
 
 
@@ -100,7 +103,7 @@ def test_the_report_is_bounded(tmp_path, results, monkeypatch):
     monkeypatch.setattr(page, "MOST_ROWS", 2)
     run(tmp_path, results, {}, MeasureSettings())
     text = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert (text.count("<figure>"), text.count('<td class="name">')) == (1, 2)
+    assert (text.count("<figure>"), text.partition("<h2>Pictures")[2].count('<td class="name">')) == (1, 2)
 
 
 def test_pixels_and_micrometres_are_never_pooled(tmp_path, results):

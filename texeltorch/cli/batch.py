@@ -1,18 +1,21 @@
 """Outline or measure a folder of pictures, writing each as it finishes and doing only what is missing."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from texeltorch import storage
 from texeltorch.cli.console import counted, log, progress, quiet, shown
+from texeltorch.cli.found import found_path, read_found, write_found
 from texeltorch.cli.ledger import Ledger, stamp
-from texeltorch.cli.schema import TexelRun, part, values
+from texeltorch.cli.schema import MEASURING_SETTINGS, TexelRun, part, values
 from texeltorch.cli.workers import in_parallel
 from texeltorch.devices import pick_device
 from texeltorch.errors import TexeltorchError
@@ -20,6 +23,7 @@ from texeltorch.evaluation.scores import score
 from texeltorch.files import PARTIAL, is_edited, keep
 from texeltorch.images.files import out_of_reach, read_labels
 from texeltorch.images.find import PictureFile
+from texeltorch.images.picture import Picture
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.reports import outputs
 from texeltorch.reports.options import ExportSettings
@@ -57,12 +61,13 @@ class Batch:
             for picture in pictures
             if (reason := out_of_reach(picture.path))
         }
-        missing = self._missing([picture for picture in pictures if picture.file not in failures])
+        device, missing = self._missing([picture for picture in pictures if picture.file not in failures])
         if done := len(pictures) - len(failures) - len(missing):
             log.info("%s of %s already done", done, counted(len(pictures), "picture"))
         if len(missing) > 1:
             log.info("If this is stopped, resume with: %s", resume)
-        attempts = in_parallel(self._attempt, missing, self.config.workers, pick_device(self.config.device))
+        attempt = partial(self._attempt, device)
+        attempts = in_parallel(attempt, missing, self.config.workers, pick_device(self.config.device))
         failures |= {file: error for file, error in progress(attempts, len(missing), "picture") if error}
         return dict(sorted(failures.items()))
 
@@ -80,11 +85,13 @@ class Batch:
                 away.append(PictureFile(path, entry["file"], name, found[0].settings))
                 continue
             log.info("%s is no longer among the pictures, so it leaves the tables", entry["file"])
-            part_file, *results = outputs.picture_paths(self.folder, name, ExportSettings(rois=True), True)
+            every = ExportSettings(rois=True, geojson=True)
+            part_file, *results = outputs.picture_paths(self.folder, name, every, True)
             for result in results:
                 keep(result)
             ledger.erase(name)
             part_file.unlink(missing_ok=True)
+            found_path(self.folder, name).unlink(missing_ok=True)
         if not away:
             return list(found)
         known = {place for picture in away for place in (picture.path, *picture.path.parents)}
@@ -94,14 +101,14 @@ class Batch:
     def standing(self, pictures: Sequence[PictureFile], failures: dict[str, str]) -> list[PictureFile]:
         """Those that enter the tables: the done ones, and any out of reach that were done in the same way."""
         entries = [(picture, Ledger(self.folder).read(picture.name)) for picture in pictures]
-        ways = {(e.get("method"), e.get("device")) for picture, e in entries if picture.file not in failures}
+        ways = {_way(entry) for picture, entry in entries if picture.file not in failures}
         return [
             picture
             for picture, entry in entries
             if picture.file not in failures
             or (
                 out_of_reach(picture.path)
-                and (entry.get("method"), entry.get("device")) in ways
+                and _way(entry) in ways
                 and outputs.part_path(self.folder, picture.name).exists()
             )
         ]
@@ -124,45 +131,80 @@ class Batch:
             {"file": file, **entry["scores"]} for file, entry in entries if entry.get("scores")
         )
 
-    def _attempt(self, picture: PictureFile) -> tuple[str, str]:
+    def _attempt(self, device: str, picture: PictureFile) -> tuple[str, str]:
         """The picture's file, and why it failed or else ""."""
         try:
             with quiet():
-                made_from = self._stamps(picture)  # first, so that the next run sees a change meanwhile
-                self._write(picture, made_from, self._texels(picture))
+                self._do(picture, device)
         except Exception as error:  # even a full disk, a lack of memory, or our fault: others may yet finish
             file, is_named = picture.file, isinstance(error, TexeltorchError)
             return file, str(error) if is_named else f"{file}: {type(error).__name__}: {error}"
         return picture.file, ""
 
-    def _write(self, picture: PictureFile, made_from: dict[str, str], texels: Texels) -> None:
-        scores = None
-        if picture.truth and self.model:
-            truth = read_labels(picture.truth, texels.labels.shape, picture.settings)
-            scores = score(
-                truth if texels.picture.valid is None else truth * texels.picture.valid, texels.labels
-            )
+    def _do(self, picture: PictureFile, device: str) -> None:
+        """Find its texels, unless `device` has, and write their measurements."""
+        ledger, measured = Ledger(self.folder), self._measuring
+        entry = {"file": picture.file, **self._stamps(picture)}  # first, so that the next run sees a change
+        texels, found = (
+            self._texels(picture, device) if self.model else (self._corrected(picture), {"device": ""})
+        )
+        truth = (
+            read_labels(picture.truth, texels.labels.shape, picture.settings)
+            if picture.truth and self.model
+            else None
+        )
+        ledger.write(picture.name, **entry, **found)  # not yet measured, while old and new files are mixed
         measure, exports = part(self.config, MeasureSettings), part(self.config, ExportSettings)
-        ledger, is_turned = Ledger(self.folder), texels.picture.is_turned
-        ledger.write(picture.name, file=picture.file)  # unfinished while old and new files are mixed
-        outputs.write_picture(self.folder, picture.name, texels, measure, exports)
-        facts = {"device": self._device, "is_turned": is_turned, "scores": scores}
-        ledger.write(picture.name, file=picture.file, **made_from, **facts)
+        kept, valid = (
+            outputs.write_picture(self.folder, picture.name, texels, measure, exports),
+            texels.picture.valid,
+        )
+        scores = None if truth is None else score(truth if valid is None else truth * valid, kept.labels)
+        ledger.write(
+            picture.name,
+            **entry,
+            **found,
+            measured=measured,
+            is_turned=texels.picture.is_turned,
+            scores=scores,
+        )
 
-    def _texels(self, file: PictureFile) -> Texels:
-        if self.model is None:
-            return self._corrected(file)
+    def _texels(self, file: PictureFile, device: str) -> tuple[Texels, dict[str, Any]]:
+        """All that score above `_least_score`, and for the ledger, how those that are saved were found."""
+        assert self.model is not None
+        path, least = found_path(self.folder, file.name), self._least_score
+        if (
+            self._found_on(file) == device
+            and (saved := read_found(path, self._searched(file.read()))) is not None
+        ):
+            texels = saved if saved.least_score == least else saved.only(saved.scores >= least)
+            return replace(texels, least_score=least), {"device": device, "least_score": saved.least_score}
         model = load_model(self.model, self.config.device)
-        return model.extract(file, **values(self.config, ExtractSettings))
+        texels = replace(
+            model.extract(file, threshold=least, **values(self.config, ExtractSettings)), least_score=least
+        )
+        Ledger(self.folder).write(file.name, file=file.file)  # what it said of the saved ones no longer holds
+        write_found(path, texels)
+        return texels, {"device": self._device, "least_score": least}
 
     def _corrected(self, file: PictureFile) -> Texels:
-        config, picture = self.config, file.read()
+        """The texels of a label image. One that its run wrote gets back its scores and hidden parts."""
+        assert self.labels is not None
+        picture = file.read()
         labels = read_labels(self._label_image(file), picture.shape, file.settings)
-        if config.images is None:  # the file is the label image, whose numbers are no intensities
+        if self.config.images is None:  # the file is the label image, whose numbers are no intensities
             picture = replace(
                 picture, pixels=(labels > 0).astype(np.uint8)[..., None] * 255, valid=None, searched=None
             )
-        return Texels.from_labels(picture.masked(config.roi, config.exclude), labels)
+        texels = Texels.from_labels(self._searched(picture), labels)
+        if (saved := read_found(found_path(self.labels.parent, file.name), texels.picture)) is not None:
+            saved = saved.only(np.isin(saved.numbers, texels.numbers))
+            if np.array_equal(saved.labels, texels.labels):
+                return saved
+        return texels
+
+    def _searched(self, picture: Picture) -> Picture:
+        return picture.masked(self.config.roi, self.config.exclude)
 
     def _label_image(self, picture: PictureFile) -> Path:
         assert self.labels is not None
@@ -173,31 +215,55 @@ class Batch:
         """The kind of device that decides the results; none does with label images."""
         return pick_device(self.config.device).type if self.model else ""
 
-    def _stamps(self, picture: PictureFile) -> dict[str, str]:
-        """What a picture's results are made from: its own files, and those that all pictures share."""
-        calibration = Path(self.config.pixel_size) if isinstance(self.config.pixel_size, str) else None
-        own = [picture.path, picture.truth, None if self.model else self._label_image(picture)]
-        return {"stamp": stamp(own), "method": stamp([self.model, calibration])}
+    @property
+    def _least_score(self) -> float:
+        """A threshold above the model's own is a filter; one below it needs a wider search."""
+        return min(self.config.threshold or 0.0, 0.0)
 
-    def _missing(self, pictures: Sequence[PictureFile]) -> list[PictureFile]:
-        """A CPU and a GPU round differently, so another device's results stay only if none is missing."""
-        devices = [self._done_on(picture) for picture in pictures]
-        if None not in devices and len({*devices}) == 1:
-            return []
-        here = self._device
+    @property
+    def _measuring(self) -> str:
+        """A digest of how texels are measured and exported."""
+        calibration = Path(self.config.pixel_size) if isinstance(self.config.pixel_size, str) else None
+        return stamp([calibration]) + json.dumps([getattr(self.config, name) for name in MEASURING_SETTINGS])
+
+    def _stamps(self, picture: PictureFile) -> dict[str, str]:
+        """What a picture's texels are found from: its own files, and the model."""
+        own = [picture.path, picture.truth, None if self.model else self._label_image(picture)]
+        return {"stamp": stamp(own), "method": stamp([self.model])}
+
+    def _missing(self, pictures: Sequence[PictureFile]) -> tuple[str, list[PictureFile]]:
+        """The device whose texels count, and the pictures that are not done.
+
+        A CPU and a GPU round differently, so another device's texels stay only if none is missing.
+        """
+        devices = [self._found_on(picture) for picture in pictures]
+        here = devices[0] if len({*devices}) == 1 and devices[0] is not None else self._device
         if others := sum(device not in (None, here) for device in devices):
             log.info(
                 "Doing %s again on %s, so that one device gives all results", counted(others, "picture"), here
             )
-        return [picture for picture, device in zip(pictures, devices, strict=True) if device != here]
+        pairs = zip(pictures, devices, strict=True)
+        return here, [
+            picture for picture, device in pairs if device != here or not self._is_measured(picture)
+        ]
 
-    def _done_on(self, picture: PictureFile) -> str | None:
-        """The device that gave its results, if they are whole and up to date."""
-        entry, exports = Ledger(self.folder).read(picture.name), part(self.config, ExportSettings)
-        paths = outputs.picture_paths(self.folder, picture.name, exports, entry.get("is_turned", False))
-        if entry.get("file") != picture.file or not all(path.exists() for path in paths):
+    def _found_on(self, picture: PictureFile) -> str | None:
+        """The device that found its texels, if they are up to date."""
+        entry = Ledger(self.folder).read(picture.name)
+        if entry.get("file") != picture.file or entry.get("least_score", 0) > self._least_score:
             return None
         try:
             return entry["device"] if self._stamps(picture).items() <= entry.items() else None
         except (TexeltorchError, OSError):  # the attempt will name it
             return None
+
+    def _is_measured(self, picture: PictureFile) -> bool:
+        """Whether its files are whole, and made with this run's settings."""
+        entry, exports = Ledger(self.folder).read(picture.name), part(self.config, ExportSettings)
+        paths = outputs.picture_paths(self.folder, picture.name, exports, entry.get("is_turned", False))
+        return entry.get("measured") == self._measuring and all(path.exists() for path in paths)
+
+
+def _way(entry: dict[str, Any]) -> tuple[Any, ...]:
+    """How a picture's results were made, less what is its own."""
+    return entry.get("method"), entry.get("device"), entry.get("measured")

@@ -15,7 +15,7 @@ import yaml
 
 from texeltorch.cli import locks
 from texeltorch.cli.console import counted, log, shown
-from texeltorch.cli.schema import INCIDENTAL_SETTINGS, Run
+from texeltorch.cli.schema import INCIDENTAL_SETTINGS, MEASURING_SETTINGS, Run
 from texeltorch.errors import TexeltorchError
 from texeltorch.files import KEPT, RUN_MARK, replacing
 
@@ -41,7 +41,7 @@ def new_folder() -> Path:
 def claim(folder: Path, config: Run | None = None) -> Iterator[None]:
     """Hold `folder` for the run with this `config`, or without one for a sweep's subfolders and tables.
 
-    Earlier results, and other shards at work, must have the same settings.
+    Other shards at work must have the same settings, and so must earlier results, but for those of measuring.
     """
     mark(folder)
     share = locks.share(getattr(config, "shard", None), getattr(config, "shards", 1))
@@ -50,7 +50,7 @@ def claim(folder: Path, config: Run | None = None) -> Iterator[None]:
             stack.callback(locks.take(folder, share, at_work).release)
             stack.callback(_tell_of_kept, folder, _kept(folder))
             if config is not None:
-                _write_config(folder, config, must_match=bool(at_work) or _has_results(folder))
+                _write_config(folder, config, is_shared=bool(at_work))
             elif (folder / CONFIG).exists():
                 raise TexeltorchError(f"{shown(folder)} holds a single run, not a sweep; choose a new out=")
         yield
@@ -64,18 +64,24 @@ def read_config(folder: Path) -> dict[str, Any]:
     return settings
 
 
-def _write_config(folder: Path, config: Run, must_match: bool) -> None:
+def _write_config(folder: Path, config: Run, is_shared: bool) -> None:
     settings = json.loads(json.dumps(vars(config)))
-    if must_match:
+    if is_shared or _has_results(folder):
         if not (folder / CONFIG).is_file():
             raise TexeltorchError(f"{shown(folder)} holds the results of another run; choose a new out=")
         before = {field.name: field.default for field in fields(config)} | read_config(folder)
-        for name, value in settings.items():
-            if name not in INCIDENTAL_SETTINGS and before[name] != value:
+        changed = [
+            name for name in settings if name not in INCIDENTAL_SETTINGS and before[name] != settings[name]
+        ]
+        for name in changed:
+            if is_shared or name not in MEASURING_SETTINGS:
                 raise TexeltorchError(
-                    f"{shown(folder)} holds results made with {name}={before[name]}, not {value}; "
+                    f"{shown(folder)} holds results made with {name}={before[name]}, not {settings[name]}; "
                     "choose a new out="
                 )
+        if changed:
+            changes = (f"{name}={settings[name]} in place of {before[name]}" for name in changed)
+            log.info("Measuring %s again, with %s", shown(folder), ", ".join(changes))
     with replacing(folder / CONFIG) as partial:
         partial.write_text(yaml.safe_dump(settings, allow_unicode=True, sort_keys=False), encoding="utf-8")
 

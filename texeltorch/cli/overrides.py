@@ -18,6 +18,8 @@ from hydra.errors import HydraException
 from texeltorch.cli.schema import DECIMAL_SETTINGS, PATH_SETTINGS
 from texeltorch.errors import TexeltorchError
 
+LIST_DEPTHS = {"roi": 1, "classes": 1, "sieves": 1, "reference": 1, "exclude": 2, "examples": 2}
+
 
 def command_line(arguments: Iterable[str]) -> str:
     """The running command with `arguments`, ready to paste into a shell."""
@@ -55,6 +57,8 @@ def parse(words: Sequence[str], sweep: bool) -> list[Override]:
         if name in DECIMAL_SETTINGS and re.fullmatch(r"0,\d+|\d+,0\d+" if sweep else r"\d+,\d+", value):
             mended = [word.replace(",", ".") if other == word else other for other in words]
             raise TexeltorchError(f"{word}: write decimals with a point: {command_line(flags + mended)}")
+        if name == "sieves" and re.fullmatch(r"[\d.]+", value):
+            word = f"sieves=[{value}]"
         try:
             overrides.append(OverridesParser.create().parse_override(_as_typed(word, sweep)))
         except HydraException:
@@ -98,8 +102,11 @@ def _joined(words: Sequence[str]) -> list[str]:
 def comma_error(override: Override, words: Sequence[str]) -> TexeltorchError:
     """Say what to type for `name=a,b` outside a sweep."""
     name, _, value = str(override.input_line).partition("=")
-    if box := {"roi": "[{}]", "exclude": "[[{}]]", "examples": "[[{}]]", "classes": "[{}]"}.get(name):
-        working = [f"{name}={box.format(value)}" if word == override.input_line else word for word in words]
+    if depth := LIST_DEPTHS.get(name):
+        working = [
+            f"{name}={'[' * depth}{value}{']' * depth}" if word == override.input_line else word
+            for word in words
+        ]
         return TexeltorchError(f"{name} is a list and needs brackets: {command_line(working)}")
     return TexeltorchError(
         f"{name}={value} names several values; to run each: {command_line(['-m', *words])}"

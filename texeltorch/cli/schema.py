@@ -1,6 +1,7 @@
 """The settings of the two commands: the library's own dataclasses, plus where pictures and results are."""
 
 import os
+import re
 from dataclasses import dataclass, fields
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -15,6 +16,10 @@ from texeltorch.settings import ExtractSettings, LearnSettings
 PATH_SETTINGS = ("images", "model", "labels", "dataset", "out")
 # These say how a run is carried out, and leave its results as they are.
 INCIDENTAL_SETTINGS = ("out", "device", "workers", "shard", "shards")
+# These act on texels that are already found, so a run folder can be measured again with other values.
+MEASURING_SETTINGS = tuple(
+    field.name for group in (MeasureSettings, ExportSettings) for field in fields(group)
+)
 
 Settings = TypeVar("Settings")
 
@@ -141,7 +146,7 @@ class EvaluateClasses(ReadSettings, ProtocolSettings, ClassifySettings, Run):
             self.refuse_changes([ClassifySettings, ProtocolSettings], "on a model that is already learned")
 
 
-DECIMAL_SETTINGS = {field.name for field in fields(TexelRun) if "float" in str(field.type)}
+DECIMAL_SETTINGS = {field.name for field in fields(TexelRun) if re.search(r"(?<!\[)float", str(field.type))}
 SCHEMAS: dict[str, dict[str, type[Run]]] = {
     "train": {"texels": TrainTexels, "classify": TrainClasses},
     "evaluate": {"texels": EvaluateTexels, "classify": EvaluateClasses},

@@ -118,7 +118,12 @@ def _outline(
     if earlier := sum(picture.file in failures for picture in done):
         log.info("The tables keep the earlier results of %s out of reach", counted(earlier, "picture"))
     median = f", D50 {totals.d50:.4g} {totals.unit}" * bool(np.isfinite(totals.d50))
+    median += " (95% interval {:.4g} to {:.4g})".format(*totals.limits) * bool(np.isfinite(totals.limits[0]))
     log.info("Found %s in %s%s", counted(totals.count, "texel"), counted(len(done), "picture"), median)
+    if totals.removed:
+        log.info("Left out %s more; summary.csv says why", f"{totals.removed:,}")
+    if totals.samples > 1:
+        log.info("samples.csv and differences.csv compare the %d samples", totals.samples)
     if scores:
         kind = "rendered test view" if getattr(config, "texture", None) else "labelled picture"
         log.info("On %s: %s", counted(len(scored), kind), score_line(scores))

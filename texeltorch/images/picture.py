@@ -120,7 +120,8 @@ class Picture:
             planes = _resized(narrow, *size)
         return _three_colours(planes)
 
-    def _shown(self, pixels: np.ndarray) -> np.ndarray:
+    def shown(self, pixels: np.ndarray) -> np.ndarray:
+        """The searched channels of some of its pixels."""
         return pixels if self.searched is None else pixels[..., list(self.searched)]
 
     @property
@@ -131,9 +132,9 @@ class Picture:
         pixels = self.pixels[::step, ::step]
         valid = np.ones(pixels.shape[:2], bool) if self.valid is None else self.valid[::step, ::step]
         if not valid.any():
-            return self._shown(np.zeros_like(pixels[:1, :1])), np.ones((1, 1), bool)
+            return self.shown(np.zeros_like(pixels[:1, :1])), np.ones((1, 1), bool)
         window = bounding_window(valid)
-        return self._shown(pixels[window]), valid[window]
+        return self.shown(pixels[window]), valid[window]
 
     @cached_property
     def _sample(self) -> np.ndarray:
@@ -159,7 +160,7 @@ class Picture:
     ) -> np.ndarray:
         """(C, h, w) float32 with `levels` mapped to 0 and 1."""
         low, high = levels
-        planes = np.moveaxis(self._shown(pixels), 2, 0).astype(
+        planes = np.moveaxis(self.shown(pixels), 2, 0).astype(
             np.result_type(pixels.dtype, np.float32), order="C"
         )
         if valid is not None:

@@ -79,8 +79,15 @@ def decode(path: Path, settings: ReadSettings, keep_indices: bool = False) -> Ra
             calibration=scales.pixel_size(tiff, series),
             dpi=scales.dpi(page),
             channel_names=_channel_names(tiff, series, pixels.shape[2]),
-            geo_tags=tuple(tag.astuple() for tag in geo_tags),
+            geo_tags=tuple(map(_portable, geo_tags)),
         )
+
+
+def _portable(tag: Any) -> tuple[Any, ...]:
+    """A tag as tifffile's `extratags` take it. Its packed form would suit only this file's byte order."""
+    return (
+        tag.astuple() if tag.dtype == tifffile.DATATYPE.ASCII else (tag.code, tag.dtype, tag.count, tag.value)
+    )
 
 
 def _planes(tiff: tifffile.TiffFile) -> list[Plane]:

@@ -1,17 +1,18 @@
-"""The size of a picture's pixels, from the settings or from its file."""
+"""The size of a picture's pixels, from the settings or from its file, and the sample that it belongs to."""
 
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from texeltorch.errors import TexeltorchError
 from texeltorch.images.find import PictureFile
 from texeltorch.images.picture import Picture
 from texeltorch.images.units import METRES, standard_unit
 from texeltorch.measurement.options import FROM_DPI, MeasureSettings
-from texeltorch.measurement.pixel_sizes import read_pixel_sizes
+from texeltorch.measurement.pixel_sizes import PixelSizes, read_pixel_sizes
 
 # Programs write these when they know no density.
 SCREEN_DPI = (1, 72, 96)
+TOP_FOLDER = "(top folder)"  # the sample of the pictures that lie in no subfolder
 
 
 def calibration(picture: Picture, settings: MeasureSettings) -> tuple[float, str]:
@@ -22,8 +23,7 @@ def calibration(picture: Picture, settings: MeasureSettings) -> tuple[float, str
             stated = f"{picture.dpi:.0f} dpi, a default and no measurement" if picture.dpi else "no dpi"
             raise TexeltorchError(f"{picture.name} states {stated}; give pixel_size as a number")
         size, unit = METRES["in"] / METRES["mm"] / picture.dpi, "mm"
-    elif isinstance(given, str):
-        sizes = read_pixel_sizes(Path(given).expanduser(), wanted)
+    elif sizes := _csv(settings):
         size, unit = sizes.rows[sizes.row_for(picture.name, picture.path)]
     elif given is not None and wanted:
         return float(given), wanted
@@ -40,10 +40,17 @@ def calibration(picture: Picture, settings: MeasureSettings) -> tuple[float, str
     return size * METRES[unit] / METRES[wanted], wanted
 
 
+def sample_of(picture: Picture, settings: MeasureSettings) -> str:
+    """What the calibration CSV's `sample` column says, or else the picture's subfolder."""
+    if (sizes := _csv(settings)) and sizes.samples:
+        return sizes.samples[sizes.row_for(picture.name, picture.path)]
+    folder = PurePosixPath(picture.name).parent
+    return str(folder) if folder.name else TOP_FOLDER
+
+
 def check_calibration(settings: MeasureSettings, pictures: Iterable[PictureFile]) -> None:
     """Fail before any work is done if a CSV of pixel sizes is faulty, ambiguous or leaves a picture out."""
-    if isinstance(settings.pixel_size, str) and settings.pixel_size != FROM_DPI:
-        sizes = read_pixel_sizes(Path(settings.pixel_size).expanduser(), settings.unit)
+    if sizes := _csv(settings):
         served: dict[str, PictureFile] = {}
         for picture in pictures:
             row = sizes.row_for(picture.file, picture.path)
@@ -52,3 +59,9 @@ def check_calibration(settings: MeasureSettings, pictures: Iterable[PictureFile]
                     f"{sizes.path}: the row {row} fits both {other.file} and {picture.file}; "
                     "give each a row, with its folder"
                 )
+
+
+def _csv(settings: MeasureSettings) -> PixelSizes | None:
+    if isinstance(settings.pixel_size, str) and settings.pixel_size != FROM_DPI:
+        return read_pixel_sizes(Path(settings.pixel_size).expanduser(), settings.unit)
+    return None

@@ -1,9 +1,10 @@
-"""Convex area and Feret diameter of all labels at once, equal to scikit-image's.
+"""Convex area and Feret diameters of all labels at once, on scikit-image's hulls.
 
 As there, a pixel is the diamond through the midpoints of its four edges. Coordinates here are doubled, so
 that those points are integers and every comparison is exact.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,13 +21,16 @@ class Chain:
     x: np.ndarray
 
 
-def convex_measures(runs: Runs, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """(count,) pixels in each label's convex hull, and the (count,) greatest distance across those pixels."""
+def convex_measures(runs: Runs, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(count,) pixels in each label's hull, the greatest distance across those, and its least width."""
     if len(runs.index) == 0:
-        return np.zeros(count), np.zeros(count)
-    filled = _fill(*_sides(runs), runs, count)
+        return np.zeros(count), np.zeros(count), np.zeros(count)
+    left, right = _sides(runs)
+    filled = _fill(left, right, runs, count)
     area = np.bincount(filled.index, filled.stop - filled.start, count)
-    return area, _widest(*_sides(filled), count) / 2
+    height = extremes(np.maximum, left.index, left.y, count) - extremes(np.minimum, left.index, left.y, count)
+    narrowest = np.minimum.reduce([height, _narrowest(left, right, count), _narrowest(right, left, count)])
+    return area, _widest(*_sides(filled), count) / 2, narrowest / 2
 
 
 def _sides(runs: Runs) -> tuple[Chain, Chain]:
@@ -74,12 +78,34 @@ def _fill(left: Chain, right: Chain, runs: Runs, count: int) -> Runs:
 def _widest(left: Chain, right: Chain, count: int) -> np.ndarray:
     """A hull's two farthest points lie on opposite sides, so each left corner meets each right one."""
     widest = np.zeros(len(left.index), np.int64)
-    corner = np.arange(len(left.index))
-    other = np.searchsorted(right.index, left.index)
-    end = np.searchsorted(right.index, left.index, side="right")
-    while len(corner):
+    for corner, other in _pairs(left, right):
         squared = (left.y[corner] - right.y[other]) ** 2 + (left.x[corner] - right.x[other]) ** 2
         widest[corner] = np.maximum(widest[corner], squared)
+    return np.sqrt(extremes(np.maximum, left.index, widest, count))
+
+
+def _narrowest(side: Chain, opposite: Chain, count: int) -> np.ndarray:
+    """The least width of each hull when it lies on one of the edges of `side`."""
+    edges = np.flatnonzero(np.diff(side.index) == 0)
+    starts, dy, dx = (
+        Chain(side.index[edges], side.y[edges], side.x[edges]),
+        *np.diff([side.y, side.x])[:, edges],
+    )
+    reach = np.zeros(len(edges), np.int64)
+    for edge, other in _pairs(starts, opposite):
+        cross = dy[edge] * (opposite.x[other] - starts.x[edge]) - dx[edge] * (
+            opposite.y[other] - starts.y[edge]
+        )
+        reach[edge] = np.maximum(reach[edge], np.abs(cross))
+    return extremes(np.minimum, starts.index, reach / np.hypot(dy, dx), count)
+
+
+def _pairs(first: Chain, second: Chain) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Positions in the two chains, in rounds, until each point has met all of its own label's in `second`."""
+    corner = np.arange(len(first.index))
+    other = np.searchsorted(second.index, first.index)
+    end = np.searchsorted(second.index, first.index, side="right")
+    while len(corner):
+        yield corner, other
         more = other + 1 < end[corner]
         corner, other = corner[more], other[more] + 1
-    return np.sqrt(extremes(np.maximum, left.index, widest, count))

@@ -1,4 +1,4 @@
-"""Read a user's CSV that gives a pixel size for each picture."""
+"""Read a user's CSV that gives a pixel size, and perhaps a sample, for each picture."""
 
 import io
 import math
@@ -13,6 +13,7 @@ from texeltorch.errors import TexeltorchError
 from texeltorch.images.units import standard_unit
 
 FILE, UNIT = r"((file|image|picture)[ _-]?(name|path)?|name)", r"units?"
+SAMPLE = r"samples?([ _-]*(name|id))?"
 SIZE = r"pixel[ _-]*(?:size|width)(?:[ _-]+in(?=[ _]))?[ _(\[-]*(.*?)[)\]]?"  # with its unit, if any
 # The first line that names the size and has a cell that names the file: any above it are a title.
 HEADER = r"^(?=.*pixel[ _-]*(size|width))"
@@ -27,6 +28,7 @@ class PixelSizes:
 
     path: Path
     rows: dict[str, tuple[float, str]]  # a pixel's width and its unit, by file name
+    samples: dict[str, str]  # by file name; empty if the CSV names none
 
     def row_for(self, file: str, path: Path | None) -> str:
         """The row that has the most of the end of a picture's path, with or without its suffix."""
@@ -44,9 +46,9 @@ class PixelSizes:
 
 
 def read_pixel_sizes(path: Path, unit: str | None = None) -> PixelSizes:
-    """Read the columns `file`, `pixel_size` and `unit`; the given `unit` serves rows that name none."""
+    """Read the columns `file`, `pixel_size`, `unit` and `sample`; the given `unit` serves rows without."""
     try:
-        return PixelSizes(path, _rows(path, path.read_text(encoding="utf-8-sig"), unit))
+        return _parse(path, path.read_text(encoding="utf-8-sig"), unit)
     except OSError as error:
         raise TexeltorchError(f"pixel_size={path}: {error.strerror}; give a number, dpi or a CSV") from error
     except UnicodeError as error:
@@ -54,7 +56,7 @@ def read_pixel_sizes(path: Path, unit: str | None = None) -> PixelSizes:
 
 
 @lru_cache(maxsize=1)  # every picture of a folder asks
-def _rows(path: Path, text: str, default_unit: str | None) -> dict[str, tuple[float, str]]:
+def _parse(path: Path, text: str, default_unit: str | None) -> PixelSizes:
     import pandas as pd
 
     header = re.search(HEADER, text, re.I | re.M)
@@ -78,9 +80,9 @@ def _rows(path: Path, text: str, default_unit: str | None) -> dict[str, tuple[fl
         cause = str(error).rpartition(": ")[2].strip()
         raise TexeltorchError(f"{path}: {cause}; write decimals with a point, as in 0.05") from error
     headings, *lines = table.map(str.strip).values.tolist()
-    file, size, unit = (
+    file, size, unit, sample = (
         next((i for i, name in enumerate(headings) if re.fullmatch(form, name, re.I)), None)
-        for form in (FILE, SIZE, UNIT)
+        for form in (FILE, SIZE, UNIT, SAMPLE)
     )
     if file is None or size is None:
         raise TexeltorchError(
@@ -88,6 +90,8 @@ def _rows(path: Path, text: str, default_unit: str | None) -> dict[str, tuple[fl
         )
     default_unit = re.sub(SIZE + "$", r"\1", headings[size], flags=re.I) or default_unit
     rows: dict[str, tuple[float, str]] = {}
+    samples: dict[str, str] = {}
+    unnamed = []
     for number, cells in enumerate(lines, first + 2):
         if cells[file] and cells[size] not in ("", headings[size]):  # not a note, nor a repeated header
             where, name = f"{path}, line {number}", _key(cells[file])
@@ -96,7 +100,18 @@ def _rows(path: Path, text: str, default_unit: str | None) -> dict[str, tuple[fl
                 name = _key(os.path.abspath(path.parent / name))
             if rows.setdefault(name, length) != length:
                 raise TexeltorchError(f"{where} gives {cells[file]} a second, different size")
-    return rows
+            if sample is None or not cells[sample]:
+                unnamed.append(where)
+            elif samples.setdefault(name, text := _sample(cells[sample])) != text:
+                raise TexeltorchError(f"{where} gives {cells[file]} a second, different sample")
+    if samples and unnamed:
+        raise TexeltorchError(f"{unnamed[0]} names no sample, though other rows do; fill it in")
+    return PixelSizes(path, rows, samples)
+
+
+def _sample(cell: str) -> str:
+    """A name without the differences that cannot be seen, or the apostrophe that keeps it text."""
+    return " ".join(unicodedata.normalize("NFC", cell).removeprefix("'").split())
 
 
 def _length(cell: str, unit: str | None, where: str) -> tuple[float, str]:

@@ -3,8 +3,10 @@
 import numpy as np
 
 from texeltorch.images.picture import Picture
+from texeltorch.measurement.holes import HolePixels
 from texeltorch.measurement.hulls import convex_measures
-from texeltorch.measurement.runs import Runs, extremes, find_runs, run_starts, strips
+from texeltorch.measurement.options import Holes
+from texeltorch.measurement.runs import Runs, boxes, find_runs, run_starts, strips
 
 # The length of outline that an edge pixel stands for, by how many edge pixels of its own label lie beside
 # it (first axis) and diagonally from it (second axis).
@@ -14,24 +16,30 @@ EDGE_LENGTH[0, 2] = EDGE_LENGTH[1, 3] = np.sqrt(2)
 EDGE_LENGTH[1, 1:3] = (1 + np.sqrt(2)) / 2
 # Pixels of context round a strip: enough to tell whether a pixel's neighbour is an edge pixel.
 MARGIN = 2
+# Crofton's formula counts the chords of a shape along lines in these directions, as (down, across). With
+# eight, a straight edge's length is right to 2% at any angle; scikit-image's four leave 5%.
+CHORD_STEPS = np.array([(0, 1), (1, 2), (1, 1), (2, 1), (1, 0), (2, -1), (1, -1), (1, -2)])
 
 
-def region_properties(picture: Picture, labels: np.ndarray, count: int) -> dict[str, np.ndarray]:
-    """A (count,) column for each property of the labels 1..count."""
-    runs = find_runs(labels)
+def region_properties(
+    picture: Picture, labels: np.ndarray, count: int, holes: HolePixels, treatment: Holes
+) -> dict[str, np.ndarray]:
+    """A (count,) column for each property of the labels 1..count, whose holes have had that `treatment`."""
+    runs, filled = find_runs(labels), holes.painted(labels, True)
     area = np.bincount(runs.index, runs.stop - runs.start, count).astype(float)
+    outer = runs if filled is labels else find_runs(filled)
+    outer_area = np.bincount(outer.index, outer.stop - outer.start, count)
     perimeter, touches_border = _edges(labels, picture.valid, count)
-    convex_area, feret = convex_measures(runs, count)
+    convex_area, feret, least_feret = convex_measures(runs, count)
     centroid, covariance = _moments(runs, area)
+    if treatment == Holes.open:  # the ellipse with a ring's moments is wider than the ring
+        _, covariance = _moments(outer, outer_area)
     major, minor, orientation = ellipse(*covariance)
     colour = _colour_sums(picture.pixels, labels, count) / area
     return {
         "centroid-0": centroid[0],
         "centroid-1": centroid[1],
-        "bbox-0": extremes(np.minimum, runs.index, runs.row, count),
-        "bbox-1": extremes(np.minimum, runs.index, runs.start, count),
-        "bbox-2": extremes(np.maximum, runs.index, runs.row + 1, count),
-        "bbox-3": extremes(np.maximum, runs.index, runs.stop, count),
+        **{f"bbox-{side}": edge for side, edge in enumerate(boxes(runs, count))},
         "area": area,
         "perimeter": perimeter,
         "equivalent_diameter_area": equivalent_diameter(area),
@@ -42,6 +50,10 @@ def region_properties(picture: Picture, labels: np.ndarray, count: int) -> dict[
         "solidity": area / convex_area,
         **{"intensity_mean" + f"-{channel}" * (len(colour) > 1): mean for channel, mean in enumerate(colour)},
         "touches_border": touches_border,
+        "aspect_ratio": major / np.where(minor > 0, minor, np.nan),
+        "circularity": (4 * np.pi * outer_area / _outline_length(filled, count) ** 2).clip(max=1),
+        "feret_diameter_min": least_feret,
+        "hole_area": np.bincount(holes.label - 1, minlength=count).astype(float),
     }
 
 
@@ -125,6 +137,20 @@ def _edges(labels: np.ndarray, valid: np.ndarray | None, count: int) -> tuple[np
             for step in beside:
                 is_cut[label[~(seen[at + step] | seen[at + 2 * step])]] = True
     return perimeter[1:], is_cut[1:]
+
+
+def _outline_length(labels: np.ndarray, count: int) -> np.ndarray:
+    """Each label's perimeter by Crofton's formula, which a disc's size does not bias."""
+    angles = np.arctan2(*CHORD_STEPS.T)
+    sectors = (np.roll(angles, -1) - np.roll(angles, 1)) % np.pi / 2
+    length, width = np.zeros(count + 1), labels.shape[1] + 2 * MARGIN
+    for rows in strips(labels.shape):
+        flat = _padded(labels, rows).ravel()
+        own = flat[MARGIN * width : -MARGIN * width - MARGIN]
+        for (down, across), sector in zip(CHORD_STEPS, sectors, strict=True):
+            ahead = flat[(MARGIN + down) * width + across :][: len(own)]
+            length += np.bincount(own[own != ahead], minlength=count + 1) * sector / np.hypot(down, across)
+    return length[1:]
 
 
 def _padded(image: np.ndarray, rows: slice) -> np.ndarray:

@@ -55,6 +55,17 @@ def renumber(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return compact.reshape(labels.shape), numbers[1:]
 
 
+def boxes(runs: Runs, count: int) -> np.ndarray:
+    """(4, count) each label's top, left, and one past its bottom and right."""
+    edges = (
+        (np.minimum, runs.row),
+        (np.minimum, runs.start),
+        (np.maximum, runs.row + 1),
+        (np.maximum, runs.stop),
+    )
+    return np.stack([extremes(reduce, runs.index, edge, count) for reduce, edge in edges])
+
+
 def extremes(reduce: np.ufunc, index: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     """(count,) `np.minimum` or `np.maximum` of the values for each sorted index; 0 for an absent one."""
     firsts = np.flatnonzero(np.diff(index, prepend=-1))

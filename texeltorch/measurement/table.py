@@ -1,7 +1,6 @@
 """The texel table: a row for each texel, in the picture's unit."""
 
 import numpy as np
-import pandas as pd
 
 from texeltorch.measurement.regions import equivalent_diameter, polygon_axes
 
@@ -15,6 +14,8 @@ DIMENSIONS = {
     "axis_major_length": 1,
     "axis_minor_length": 1,
     "feret_diameter_max": 1,
+    "feret_diameter_min": 1,
+    "hole_area": 2,
     "full_area": 2,
     "full_equivalent_diameter": 1,
     "full_axis_major_length": 1,
@@ -23,28 +24,31 @@ DIMENSIONS = {
 
 
 def occlusion_properties(
-    full_area: np.ndarray, visible_fraction: np.ndarray, outlines: np.ndarray, covered_by: np.ndarray
+    full_area: np.ndarray, visible_fraction: np.ndarray, outlines: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """The columns of the completed texels, in pixels; `covered_by` holds (label, label over it) pairs."""
+    """The columns of the completed texels, in pixels."""
     full_area = np.asarray(full_area, float)
     major, minor = polygon_axes(outlines)
-    over: list[list[str]] = [[] for _ in full_area]
-    for label, upper in sorted(covered_by.tolist()):
-        over[label - 1].append(str(upper))
     return {
         "full_area": full_area,
         "visible_fraction": np.asarray(visible_fraction, float),
         "full_equivalent_diameter": equivalent_diameter(full_area),
         "full_axis_major_length": major,
         "full_axis_minor_length": minor,
-        "covered_by": np.array([" ".join(labels) for labels in over], object),
     }
 
 
-def calibrated_table(file: str, columns: dict[str, np.ndarray], pixel_size: float, unit: str) -> pd.DataFrame:
-    """The table of columns that were measured in pixels."""
-    scaled = {
+def covering_texts(covered_by: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """(N,) the `numbers` of the texels over each, from (label, label over it) pairs."""
+    over: list[list[str]] = [[] for _ in numbers]
+    for label, upper in sorted(covered_by.tolist()):
+        over[label - 1].append(str(numbers[upper - 1]))
+    return np.array([" ".join(labels) for labels in over], object)
+
+
+def calibrated(columns: dict[str, np.ndarray], pixel_size: float) -> dict[str, np.ndarray]:
+    """Columns that were measured in pixels, in the unit of `pixel_size`."""
+    return {
         name: values * pixel_size ** DIMENSIONS[name] if name in DIMENSIONS else values
         for name, values in columns.items()
     }
-    return pd.DataFrame({"file": file, **scaled, "pixel_size": pixel_size, "unit": unit})

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from texeltorch.measurement.runs import extremes, find_runs
+from texeltorch.measurement.runs import boxes, find_runs
 from texeltorch.texels.result import Texels
 
 
@@ -15,9 +15,8 @@ def annotations(texels: Texels) -> list[dict[str, Any]]:
     """One picture's annotations, still without their ids."""
     count, (height, width) = len(texels), texels.labels.shape
     runs = find_runs(texels.labels.T)  # COCO counts down the columns
-    left, top = (extremes(np.minimum, runs.index, edge, count) for edge in (runs.row, runs.start))
-    right, bottom = (extremes(np.maximum, runs.index, edge, count) for edge in (runs.row + 1, runs.stop))
-    boxes = np.stack([left, top, right - left, bottom - top], axis=1).tolist()
+    left, top, right, bottom = boxes(runs, count)
+    frames = np.stack([left, top, right - left, bottom - top], axis=1).tolist()
     areas = np.bincount(runs.index, runs.stop - runs.start, count).astype(int).tolist()
     edges = (runs.row[:, None] * height + np.stack([runs.start, runs.stop], axis=1)).ravel()
     bounds = 2 * np.searchsorted(runs.index, np.arange(count + 1))
@@ -25,7 +24,7 @@ def annotations(texels: Texels) -> list[dict[str, Any]]:
     for i, (number, score) in enumerate(zip(texels.numbers.tolist(), texels.scores.tolist(), strict=True)):
         counts = np.diff([0, *edges[bounds[i] : bounds[i + 1]], height * width]).tolist()
         mask = {"size": [height, width], "counts": _packed(counts if counts[-1] else counts[:-1])}
-        entry = {"label": number, "segmentation": mask, "bbox": boxes[i], "area": areas[i]}
+        entry = {"label": number, "segmentation": mask, "bbox": frames[i], "area": areas[i]}
         found.append(entry | ({"score": score} if np.isfinite(score) else {}))
     return found
 

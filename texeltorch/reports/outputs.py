@@ -16,15 +16,17 @@ from PIL import Image
 
 from texeltorch.files import remove, replacing
 from texeltorch.images.picture import Picture
+from texeltorch.measurement.filters import REMOVED
 from texeltorch.measurement.options import MeasureSettings
-from texeltorch.measurement.sizes import definition
 from texeltorch.reports.coco import write_coco
+from texeltorch.reports.geojson import write_geojson
 from texeltorch.reports.options import ExportSettings
 from texeltorch.reports.overlay import overlay
 from texeltorch.reports.page import write_report
-from texeltorch.reports.parts import Part, measure_part, overlay_path, part_path, read_part, write_part
-from texeltorch.reports.plots import PERCENTS, Pool, plot_sizes
+from texeltorch.reports.parts import Part, overlay_path, part_members, part_path, read_part, write_part
+from texeltorch.reports.plots import plot_sizes
 from texeltorch.reports.rois import write_rois
+from texeltorch.reports.samples import Pool, curve_table, differences, pools_of
 from texeltorch.reports.tables import write_csv
 from texeltorch.texels.result import Texels
 
@@ -38,7 +40,6 @@ __all__ = [
     "write_run",
 ]
 
-POOLED = "(pooled)"  # stands in the `file` column for all pictures together
 COMPRESSION: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}
 
 
@@ -50,6 +51,9 @@ class Totals:
     count: int
     d50: float  # pooled; NaN if no texel was sized, or the pictures differ in unit
     unit: str
+    limits: tuple[float, float]  # of d50
+    samples: int
+    removed: int  # by filters
 
 
 def labels_path(folder: Path, name: str) -> Path:
@@ -58,35 +62,42 @@ def labels_path(folder: Path, name: str) -> Path:
 
 
 def picture_paths(folder: Path, name: str, exports: ExportSettings, is_turned: bool = False) -> list[Path]:
-    """The files that `write_picture` writes: part, labels, overlay, and perhaps ROIs and an upright copy."""
-    paths = [part_path(folder, name), labels_path(folder, name), folder / overlay_path(name)]
-    return (
-        paths + [folder / "rois" / f"{name}.zip"] * exports.rois + [_upright_path(folder, name)] * is_turned
-    )
+    """The files that `write_picture` writes: part, labels, overlay, and any exports and upright copy."""
+    wanted = {"rois": exports.rois, "geojson": exports.geojson, "upright": is_turned}
+    optional = [path for kind, path in _optional_paths(folder, name).items() if wanted[kind]]
+    return [part_path(folder, name), labels_path(folder, name), folder / overlay_path(name), *optional]
 
 
-def _upright_path(folder: Path, name: str) -> Path:
-    return folder / "upright" / f"{name}.tif"
+def _optional_paths(folder: Path, name: str) -> dict[str, Path]:
+    suffixes = {"rois": "zip", "geojson": "geojson", "upright": "tif"}
+    return {kind: folder / kind / f"{name}.{suffix}" for kind, suffix in suffixes.items()}
 
 
 def write_picture(
     folder: Path, name: str, texels: Texels, measure: MeasureSettings, exports: ExportSettings
-) -> Path:
-    """Write a picture's labels, overlay and ROIs, and last its part file, whose path is returned."""
-    members = measure_part(name, texels, measure, exports)  # first, as a faulty calibration stops here
-    part, labels, drawn, *rois = picture_paths(folder, name, exports)
+) -> Texels:
+    """Write a picture's labels, overlay and exports, and last its part file, of the texels that are returned:
+    those that pass the filters."""
+    measured = texels.measurement(measure)
+    members = part_members(name, measured, exports)  # first, as a faulty setting stops here
+    texels, picture, optional = measured.texels, texels.picture, _optional_paths(folder, name)
+    part, labels, drawn, *wanted = picture_paths(folder, name, exports, picture.is_turned)
     write_labels(labels, texels)
     with replacing(drawn) as partial:
-        Image.fromarray(overlay(texels.picture, texels.labels)).save(partial, compress_level=1)
-    for path in rois:
-        with replacing(path) as partial:
+        pixels = overlay(picture, texels.labels, dots=measured.reference_outline)
+        Image.fromarray(pixels).save(partial, compress_level=1)
+    if exports.rois:
+        with replacing(optional["rois"]) as partial:
             write_rois(partial, texels)
-    if texels.picture.is_turned:
-        _write_upright(_upright_path(folder, name), texels.picture)
-    else:
-        remove(_upright_path(folder, name))
+    if exports.geojson:
+        with replacing(optional["geojson"]) as partial:
+            write_geojson(partial, measured)
+    if picture.is_turned:
+        _write_upright(optional["upright"], picture)
+    for path in {*optional.values()} - {*wanted}:  # an earlier run's would no longer fit
+        remove(path)
     write_part(part, members)
-    return part
+    return texels
 
 
 def _write_upright(path: Path, picture: Picture) -> None:
@@ -116,22 +127,35 @@ def write_run(
     """Join the part files into the tables, plot and report. `failures` holds a message for each file."""
     finished = [read_part(path) for path in parts]
     sized = [part for part in finished if len(part.sized.sizes)]
-    units = dict.fromkeys(part.facts.summary["unit"] for part in sized)
-    pools = [Pool(unit, [p.sized for p in sized if p.facts.summary["unit"] == unit]) for unit in units]
+    pools, samples = pools_of(sized, by_sample=False), pools_of(finished, by_sample=True)
+    drawn = [sample for sample in samples if len(sample.together.sizes)]
+    pictures = [Pool(part.facts.summary["file"], part.facts.summary["unit"], [part]) for part in sized]
     _join_tables(folder / "texels.csv", finished)
     write_csv(_summary(finished, failures), folder / "summary.csv")
-    write_csv(_percent_finer(sized, pools, measure), folder / "percent_finer.csv")
+    write_csv(pd.DataFrame([one.row(measure) for one in samples] or {"sample": []}), folder / "samples.csv")
+    write_csv(curve_table("file", pools + pictures, measure), folder / "percent_finer.csv")
+    compared = {"sample_curves": curve_table("sample", drawn, measure), "differences": differences(drawn)}
+    for name, table in compared.items():
+        if len(drawn) > 1:
+            write_csv(table, folder / f"{name}.csv")
+        else:
+            remove(folder / f"{name}.csv")
     if pools:
-        plot_sizes(folder / "sizes.png", pools, measure)
+        plot_sizes(folder / "sizes.png", pools, drawn, measure)
     else:
         remove(folder / "sizes.png")
     if exports.coco:
         _join_coco(folder / "coco.json", finished)
-    write_report(folder, finished, pools, failures, measure, scores or {})
-    count = sum(part.facts.summary["count"] for part in finished)
+    else:
+        remove(folder / "coco.json")
+    write_report(folder, finished, pools, samples, failures, measure, scores or {})
+    rows = [part.facts.summary for part in finished]
+    count, removed = sum(row["count"] for row in rows), sum(row[name] for row in rows for name in REMOVED)
     if len(pools) != 1:
-        return Totals(len(finished), count, math.nan, "")
-    return Totals(len(finished), count, float(pools[0].together.size_at(50)), pools[0].unit)
+        return Totals(len(rows), count, math.nan, "", (math.nan, math.nan), len(drawn), removed)
+    curve = pools[0].curve
+    limits = float(curve.low[50]), float(curve.high[50])
+    return Totals(len(rows), count, float(curve.value[50]), pools[0].unit, limits, len(drawn), removed)
 
 
 def _join_tables(path: Path, parts: list[Part]) -> None:
@@ -154,20 +178,6 @@ def _summary(parts: list[Part], failures: dict[str, str]) -> pd.DataFrame:
     measured = {row["file"] for row in rows}
     rows += [{"file": file, "error": message} for file, message in failures.items() if file not in measured]
     return pd.DataFrame(rows or {"file": [], "error": []})
-
-
-def _percent_finer(parts: list[Part], pools: list[Pool], measure: MeasureSettings) -> pd.DataFrame:
-    curves = [(POOLED, pool.unit, pool.together) for pool in pools]
-    curves += [(part.facts.summary["file"], part.facts.summary["unit"], part.sized) for part in parts]
-    return pd.DataFrame(
-        {
-            "file": [file for file, _, _ in curves for _ in PERCENTS],
-            "percent_finer": np.tile(PERCENTS, len(curves)),
-            "size": np.ravel([sized.size_at(PERCENTS) for _, _, sized in curves]),
-            "unit": [unit for _, unit, _ in curves for _ in PERCENTS],
-            **definition(measure),
-        }
-    )
 
 
 def _join_coco(path: Path, parts: list[Part]) -> None:

@@ -12,7 +12,8 @@ import jinja2
 from texeltorch.files import replacing
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.reports.parts import Part
-from texeltorch.reports.plots import Pool
+from texeltorch.reports.plots import colours_of
+from texeltorch.reports.samples import Pool, differences
 from texeltorch.reports.tables import utf8
 
 # More of each make a fuller and larger page; an overlay costs about 0.1 MB.
@@ -24,6 +25,7 @@ def write_report(
     folder: Path,
     parts: list[Part],
     pools: list[Pool],
+    samples: list[Pool],
     failures: dict[str, str],
     measure: MeasureSettings,
     scores: dict[str, float],
@@ -47,11 +49,15 @@ def write_report(
         for name in ("learned", "sizes")
         if (path := folder / f"{name}.png").exists()
     }
+    drawn = [sample for sample in samples if len(sample.together.sizes)]
+    colours = colours_of(drawn)
     page = environment.from_string(source).render(
         rows=[part.facts.summary for part in parts],
         failures=list(failures.items()),
         most_rows=MOST_ROWS,
-        medians=[(float(pool.together.size_at(50)), pool.unit) for pool in pools],
+        pools=pools,
+        samples=[sample.row(measure) | {"colour": colours.get(sample)} for sample in samples[:MOST_ROWS]],
+        differences=differences(drawn).head(MOST_ROWS + 1).to_dict("records"),
         measure=measure,
         scores=scores,
         figures=figures,

@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,12 @@ import numpy as np
 from PIL import Image
 
 from texeltorch.files import RUN_MARK, replacing
-from texeltorch.measurement.options import MeasureSettings
-from texeltorch.measurement.sizes import Distribution, distribution
+from texeltorch.measurement.sizes import Distribution
 from texeltorch.reports.coco import annotations
 from texeltorch.reports.options import ExportSettings
 from texeltorch.reports.overlay import overlay
 from texeltorch.reports.tables import csv_text, utf8
-from texeltorch.texels.result import Texels
+from texeltorch.texels.result import Measurement
 
 # Pixels: larger thumbnails are clearer and make a larger report.
 THUMBNAIL = 480
@@ -61,20 +60,16 @@ def overlay_path(name: str) -> str:
     return f"overlays/{name}.png"
 
 
-def measure_part(
-    name: str, texels: Texels, measure: MeasureSettings, exports: ExportSettings
-) -> dict[str, bytes]:
+def part_members(name: str, measured: Measurement, exports: ExportSettings) -> dict[str, bytes]:
     """The members of a picture's part file."""
-    settings = {field.name: getattr(measure, field.name) for field in fields(MeasureSettings)}
-    table = texels.measure(**settings)
-    sized = distribution(table, measure)
+    texels, table, sized = measured.texels, measured.table, measured.sized
     widths = table["equivalent_diameter_area"] / table["pixel_size"]
-    thumbnail, is_detail = _thumbnail(texels, widths.median() if len(table) else max(texels.labels.shape))
+    thumbnail, is_detail = _thumbnail(measured, widths.median() if len(table) else max(texels.labels.shape))
     facts = Facts(
         overlay=overlay_path(name),
         shape=list(texels.labels.shape),
         columns=list(table.columns),
-        summary=texels.summary(**settings),
+        summary=measured.summary,
         low_score=float(table["score"].quantile(0.25)),
         is_detail=is_detail,
     )
@@ -101,11 +96,13 @@ def read_part(path: Path) -> Part:
         return Part(path, Facts(**json.loads(archive.read("facts.json"))), Distribution(sizes, weights))
 
 
-def _thumbnail(texels: Texels, texel_width: float) -> tuple[bytes, bool]:
+def _thumbnail(measured: Measurement, texel_width: float) -> tuple[bytes, bool]:
     """A JPEG overlay in which texels can be made out, and whether that took a crop."""
+    texels = measured.texels
     side = int(THUMBNAIL * max(1.0, texel_width / LEAST_THUMBNAIL_TEXEL))
     top, left = (max(0, (length - side) // 2) for length in texels.labels.shape)
-    pixels = overlay(texels.picture, texels.labels, THUMBNAIL, np.s_[top : top + side, left : left + side])
+    window = np.s_[top : top + side, left : left + side]
+    pixels = overlay(texels.picture, texels.labels, THUMBNAIL, window, measured.reference_outline)
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "JPEG", quality=70, subsampling=0)
     return buffer.getvalue(), side < max(texels.labels.shape)

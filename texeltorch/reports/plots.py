@@ -1,60 +1,47 @@
 """The plot of a run's size distribution."""
 
-from dataclasses import dataclass
+import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from texeltorch.files import replacing
 from texeltorch.measurement.options import MeasureSettings
-from texeltorch.measurement.sizes import Distribution
+from texeltorch.reports.samples import PERCENTS, Pool
+from texeltorch.reports.tables import utf8
 
-PERCENTS = np.arange(101)
 # Pictures' own curves drawn behind the pooled one: more only blacken the plot.
 MOST_CURVES = 100
 # Sizes whose 1st and 99th percentiles are further apart than this factor get a logarithmic axis.
 LOG_AXIS_RANGE = 8
 INK = "#1f6f8b"
+# One for each sample, then again with the next line style. The first seven suit colour-blind readers.
+COLOURS = (INK, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#7b52ab")
+LINES = ("-", "--", ":")
+MOST_SAMPLES = len(COLOURS) * len(LINES)
+LONGEST_NAME = 32  # characters in the legend
 
 
-@dataclass(frozen=True)
-class Pool:
-    """The pictures measured in one unit."""
-
-    unit: str
-    pictures: list[Distribution]
-
-    @property
-    def together(self) -> Distribution:
-        """All their texels."""
-        sizes, weights = zip(*((each.sizes, each.weights) for each in self.pictures), strict=True)
-        return Distribution(np.concatenate(sizes), np.concatenate(weights))
-
-
-def plot_sizes(path: Path, pools: list[Pool], measure: MeasureSettings) -> None:
-    """A histogram beside the percent-finer curves, in a row for each unit; every pool has texels."""
+def plot_sizes(path: Path, pools: list[Pool], samples: list[Pool], measure: MeasureSettings) -> None:
+    """Histograms beside percent-finer curves, in a row for each unit; every pool and sample has texels."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator, NullFormatter
 
-    figure = Figure(figsize=(10, 3.6 * len(pools)), dpi=110, layout="constrained")
+    figure = Figure(figsize=(10, 3.8 * len(pools)), dpi=110, layout="constrained")
     for pool, (bars, curves) in zip(pools, figure.subplots(len(pools), 2, squeeze=False), strict=True):
-        sized = pool.together
-        sizes, share = sized.sizes, 100 * sized.weights / sized.weights.sum()
+        sizes, own = pool.together.sizes, [sample for sample in samples if sample.unit == pool.unit]
         low, high = np.percentile(sizes, (1, 99))
         is_wide = sizes.min() > 0 and high > LOG_AXIS_RANGE * low
-        spacing = np.geomspace if is_wide else np.linspace
-        bins = spacing(0.98 * sizes.min(), 1.02 * sizes.max(), int(np.clip(np.sqrt(len(sizes)), 8, 50)) + 1)
-        bars.stairs(np.histogram(sizes, bins, weights=share)[0], bins, fill=True, color=INK)
+        count = int(np.clip(np.sqrt(len(sizes) / len(own)), 8, 50))
+        bins = (np.geomspace if is_wide else np.linspace)(0.98 * sizes.min(), 1.02 * sizes.max(), count + 1)
+        if len(own) > 1:
+            _compare(bars, curves, own, bins)
+        else:
+            _show_one(bars, curves, pool, bins)
         bars.set(ylabel=f"% by {measure.weighting}", title=f"{len(sizes):,} texels")
-        if len(pool.pictures) > 1:
-            shown = pool.pictures[:: -(-len(pool.pictures) // MOST_CURVES)]
-            own = np.stack([each.size_at(PERCENTS) for each in shown], axis=1)
-            curves.plot(own, PERCENTS, color="0.75", linewidth=0.7)[0].set_label("single pictures")
-        curves.plot(sized.size_at(PERCENTS), PERCENTS, color=INK, linewidth=2, label="pooled")
-        curves.legend(frameon=False, loc="lower right")
+        curves.set(ylabel=f"% finer by {measure.weighting}", ylim=(0, 100))
         curves.grid(alpha=0.3)
-        title = "   ".join(f"D{percent} {float(sized.size_at(percent)):.4g}" for percent in (10, 50, 90))
-        curves.set(ylabel=f"% finer by {measure.weighting}", ylim=(0, 100), title=title)
         for axes in (bars, curves):
             size = measure.size.replace("_", " ")
             axes.set_xlabel(f"{size} of the {measure.outline} outline ({pool.unit})", parse_math=False)
@@ -63,5 +50,53 @@ def plot_sizes(path: Path, pools: list[Pool], measure: MeasureSettings) -> None:
                 axes.set_xscale("log")
                 axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
                 axes.xaxis.set_major_formatter("{x:g}")
-    with replacing(path) as partial:
+        curves.set_xlim(bars.get_xlim())  # a band from few texels may reach far past them all
+    with replacing(path) as partial, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the report gives each name beside its colour
         figure.savefig(partial)
+
+
+def colours_of(samples: list[Pool]) -> dict[Pool, str]:
+    """The colour of each sample that the plot shows, if it is given these."""
+    units = {sample.unit for sample in samples}
+    rows = ([sample for sample in samples if sample.unit == unit][:MOST_SAMPLES] for unit in units)
+    return {sample: COLOURS[i % len(COLOURS)] for row in rows for i, sample in enumerate(row)}
+
+
+def _show_one(bars: Any, curves: Any, pool: Pool, bins: np.ndarray) -> None:
+    bars.stairs(_histogram(pool, bins), bins, fill=True, color=COLOURS[0])
+    drawn = {"pooled, with 95% band": _curve(curves, pool, COLOURS[0], LINES[0])}
+    if len(pool.parts) > 1:
+        shown = pool.parts[:: -(-len(pool.parts) // MOST_CURVES)]
+        own = np.stack([part.sized.size_at(PERCENTS) for part in shown], axis=1)
+        drawn["single pictures"] = curves.plot(own, PERCENTS, color="0.75", linewidth=0.7, zorder=0.5)[0]
+    curves.legend(drawn.values(), drawn, frameon=False, loc="lower right")
+    curves.set_title("   ".join(f"D{percent} {pool.curve.value[percent]:.4g}" for percent in (10, 50, 90)))
+
+
+def _compare(bars: Any, curves: Any, samples: list[Pool], bins: np.ndarray) -> None:
+    colours, drawn = colours_of(samples), []
+    for number, (sample, colour) in enumerate(colours.items()):
+        line = LINES[number // len(COLOURS)]
+        bars.stairs(_histogram(sample, bins), bins, color=colour, linestyle=line, linewidth=1.5)
+        drawn.append(_curve(curves, sample, colour, line))
+    style = {"fontsize": "small" if len(drawn) <= 12 else "x-small", "labelspacing": 0.3, "frameon": False}
+    legend = curves.legend(drawn, ["name"] * len(drawn), loc="upper left", bbox_to_anchor=(1, 1), **style)
+    for text, sample in zip(legend.get_texts(), colours, strict=True):  # so that no _ or $ means anything
+        name = " ".join(utf8(sample.name).decode().split())
+        half = LONGEST_NAME // 2
+        text.set(
+            text=name if len(name) <= LONGEST_NAME else f"{name[:half]}…{name[-half:]}", parse_math=False
+        )
+    shown = f"the first {len(drawn)} of " * (len(drawn) < len(samples))
+    curves.set_title(f"{shown}{len(samples)} samples, with 95% bands")
+
+
+def _histogram(pool: Pool, bins: np.ndarray) -> np.ndarray:
+    sized = pool.together
+    return np.histogram(sized.sizes, bins, weights=100 * sized.weights / sized.weights.sum())[0]
+
+
+def _curve(axes: Any, pool: Pool, colour: str, line: str) -> tuple[Any, Any]:
+    band = axes.fill_betweenx(PERCENTS, pool.curve.low, pool.curve.high, color=colour, alpha=0.2, linewidth=0)
+    return band, axes.plot(pool.curve.value, PERCENTS, color=colour, linestyle=line, linewidth=2)[0]

@@ -1,7 +1,7 @@
 """The texels found in one picture, and their measurements."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +12,18 @@ from texeltorch.images.files import split_if_mask
 from texeltorch.images.options import ReadSettings
 from texeltorch.images.picture import Picture
 from texeltorch.images.read import as_picture
-from texeltorch.measurement.calibration import calibration
+from texeltorch.images.units import METRES, standard_unit
+from texeltorch.measurement.calibration import calibration, sample_of
 from texeltorch.measurement.edges import edge_weights
-from texeltorch.measurement.options import MeasureSettings
+from texeltorch.measurement.filters import apply_filters, named_filters
+from texeltorch.measurement.holes import HolePixels, find_holes
+from texeltorch.measurement.options import Holes, MeasureSettings
+from texeltorch.measurement.reference import find_reference
 from texeltorch.measurement.regions import region_properties
-from texeltorch.measurement.runs import renumber
+from texeltorch.measurement.runs import find_runs, renumber
+from texeltorch.measurement.sediment import phi
+from texeltorch.measurement.sizes import SIZE_COLUMNS, Distribution, definition, distribution
+from texeltorch.measurement.table import calibrated, covering_texts, occlusion_properties
 from texeltorch.options import split_options
 
 if TYPE_CHECKING:  # pandas is slow to import, and labels alone do not need it
@@ -34,8 +41,9 @@ class Texels:
     visible_fraction: np.ndarray  # (N,)
     outlines: np.ndarray  # (N, P, 2) completed outlines as (row, column)
     covered_by: np.ndarray  # (M, 2) pairs of a label and a label that lies over it
-    own_numbers: np.ndarray | None = None  # (N,) what a user's label image called them
+    own_numbers: np.ndarray | None = None  # (N,) their numbers in a user's label image, or before a filter
     smallest_findable: float = math.nan  # px: the least equivalent diameter that the search could find
+    least_score: float = math.nan  # the threshold that they were extracted with
 
     @classmethod
     def from_labels(cls, picture: Any, labels: np.ndarray, **reading: Any) -> "Texels":
@@ -77,40 +85,136 @@ class Texels:
 
     def measure(self, **settings: Any) -> "pd.DataFrame":
         """The table under `MeasureSettings`, as in `measure(pixel_size=0.05, unit="mm")`."""
-        from texeltorch.measurement.table import calibrated_table
-
-        pixel_size, unit = calibration(self.picture, *split_options("measure", settings, MeasureSettings))
-        return calibrated_table(self.picture.name, self._columns, pixel_size, unit)
+        return self.measurement(*split_options("measure", settings, MeasureSettings)).table
 
     def summary(self, **settings: Any) -> dict[str, Any]:
         """Count, area fraction and D-values under `MeasureSettings`, as in `summary(weighting="area")`."""
-        from texeltorch.measurement.sizes import definition, distribution
+        return self.measurement(*split_options("summary", settings, MeasureSettings)).summary
 
-        (chosen,) = split_options("summary", settings, MeasureSettings)
-        sized = distribution(self.measure(**settings), chosen)
-        pixel_size, unit = calibration(self.picture, chosen)
-        seen = self.labels.size if self.picture.valid is None else np.count_nonzero(self.picture.valid)
-        return {
-            "file": self.picture.name,
-            "count": len(self),
-            "count_sized": len(sized.sizes),
-            "area_fraction": float(self._columns["area"].sum() / max(seen, 1)),
-            **sized.d_values(),
-            "pixel_size": pixel_size,
-            "unit": unit,
-            **definition(chosen),
+    def filtered(self, **settings: Any) -> "Texels":
+        """The texels that are rows of `measure(**settings)`, with their holes as `holes` says."""
+        return self.measurement(*split_options("filtered", settings, MeasureSettings)).texels
+
+    def only(self, stays: np.ndarray) -> "Texels":
+        """Those for which the (N,) mask holds. In tables and exports they keep their numbers."""
+        if stays.all():
+            return self
+        new = np.append(0, np.cumsum(stays) * stays).astype(np.int32)
+        pairs = new[self.covered_by]
+        own = {
+            name: getattr(self, name)[stays]
+            for name in ("scores", "full_area", "visible_fraction", "outlines")
         }
+        pairs, numbers = pairs[pairs.all(axis=1)], self.numbers[stays]
+        return replace(self, labels=new[self.labels], covered_by=pairs, own_numbers=numbers, **own)
+
+    def measurement(self, settings: MeasureSettings) -> "Measurement":
+        """Calibrate, treat the holes, and filter."""
+        if settings.threshold is not None and settings.threshold < self.least_score:
+            raise TexeltorchError(
+                f"threshold={settings.threshold:g}: these texels were extracted at {self.least_score:g}; "
+                f"for more doubtful ones, extract them again with threshold={settings.threshold:g}"
+            )
+        outline, on_reference, seen = None, np.zeros(len(self), bool), self.labels.size
+        if self.picture.valid is not None:
+            seen = int(np.count_nonzero(self.picture.valid))
+        texels = self._treated(settings.holes)
+        columns = self._columns if texels is self else texels._measured(self._holes, settings.holes)
+        if settings.reference and settings.reference_size and settings.unit:
+            reference = find_reference(self.picture, settings.reference)
+            pixel_size, unit = settings.reference_size / reference.diameter, standard_unit(settings.unit)
+            outline, under = reference.outline, reference.pixels(self.picture.shape)
+            on_reference = (
+                np.bincount(texels.labels[under], minlength=len(self) + 1)[1:] > columns["area"] / 2
+            )
+            seen -= len(under[0]) if self.picture.valid is None else int(self.picture.valid[under].sum())
+        else:
+            pixel_size, unit = calibration(self.picture, settings)
+        columns = calibrated(columns, pixel_size)
+        stays, removed = apply_filters(columns, on_reference, settings)
+        if not stays.all():
+            texels = texels.only(stays)
+            columns = {name: values[stays] for name, values in columns.items()}
+            columns["covered_by"] = covering_texts(texels.covered_by, texels.numbers)
+        return Measurement(texels, settings, columns, pixel_size, unit, seen, removed, outline)
+
+    def _treated(self, treatment: Holes) -> "Texels":
+        """The texels with their holes cut out, or filled. A hidden part is taken to be solid."""
+        if treatment == Holes.outlined or len(self._holes.at) == 0:
+            return self
+        holes, bins = self._holes, len(self) + 1
+        labels = holes.painted(self.labels, treatment == Holes.filled)
+        before, after = (np.bincount(one.flat[holes.at], minlength=bins)[1:] for one in (self.labels, labels))
+        full_area = self.full_area + after - before
+        shown = (self.visible_fraction * self.full_area + after - before) / full_area
+        return replace(self, labels=labels, full_area=full_area, visible_fraction=shown)
+
+    @cached_property
+    def _holes(self) -> HolePixels:
+        return find_holes(self.picture, self.labels, find_runs(self.labels), len(self))
 
     @cached_property
     def _columns(self) -> dict[str, np.ndarray]:
-        """Every measurement, in pixels."""
-        from texeltorch.measurement.table import occlusion_properties
+        return self._measured(self._holes, Holes.outlined)
 
-        regions = region_properties(self.picture, self.labels, len(self))
+    def _measured(self, holes: HolePixels, treatment: Holes) -> dict[str, np.ndarray]:
+        """Every measurement, in pixels."""
+        regions = region_properties(self.picture, self.labels, len(self), holes, treatment)
         return {
             "label": self.numbers,
             **regions,
             "score": np.asarray(self.scores, float),
-            **occlusion_properties(self.full_area, self.visible_fraction, self.outlines, self.covered_by),
+            **occlusion_properties(self.full_area, self.visible_fraction, self.outlines),
+            "covered_by": covering_texts(self.covered_by, self.numbers),
             "edge_weight": edge_weights(self.picture, regions),
+        }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Measurement:
+    """One picture's texels under one set of settings."""
+
+    texels: Texels  # those that passed the filters
+    settings: MeasureSettings
+    columns: dict[str, np.ndarray]  # (N,) each, in `unit`
+    pixel_size: float
+    unit: str
+    seen: int  # pixels in which a texel could lie
+    removed: dict[str, int]  # by each filter
+    reference_outline: np.ndarray | None  # (A, 2) as (row, column), if a round object gave the scale
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        """A row for each texel."""
+        import pandas as pd
+
+        picture, settings = self.texels.picture, self.settings
+        table = {"file": picture.name, **self.columns, "pixel_size": self.pixel_size, "unit": self.unit}
+        table["sample"] = sample_of(picture, settings)
+        if self.unit in METRES:
+            table["phi"] = phi(self.columns[SIZE_COLUMNS[settings.size, settings.outline]], self.unit)
+        return pd.DataFrame(table)
+
+    @cached_property
+    def sized(self) -> Distribution:
+        """The texels that enter the size statistics."""
+        return distribution(self.columns, self.settings)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The picture's row in summary.csv."""
+        texels = self.texels
+        return {
+            "file": texels.picture.name,
+            "count": len(texels),
+            "count_sized": len(self.sized.sizes),
+            "area_fraction": float(self.columns["area"].sum() / self.pixel_size**2 / max(self.seen, 1)),
+            **self.sized.statistics(self.unit, self.settings.sieves),
+            "smallest_findable": float(texels.smallest_findable * self.pixel_size),
+            "pixel_size": self.pixel_size,
+            "unit": self.unit,
+            "sample": sample_of(texels.picture, self.settings),
+            **definition(self.settings),
+            **named_filters(self.settings, texels.least_score),
+            **self.removed,
         }
