@@ -44,6 +44,13 @@ def test_pictures_that_disagree_widen_the_interval_enough_and_so_do_differences(
     assert share_held(map(Estimate.minus, second, first), 0.2) == pytest.approx(0.95, abs=0.02)
 
 
+def test_three_unlike_pictures_give_limits_that_rise_with_the_percent_and_stay_near_the_sizes():
+    rng = np.random.default_rng(0)
+    sizes = [rng.lognormal(centre, 0.5, count) for centre, count in ((0.6, 15), (0.2, 25), (0, 70))]
+    found = Distribution.pooled([Distribution(own, np.ones(len(own))) for own in sizes]).estimate(D_VALUES)
+    assert (np.diff([found.low, found.high]) > 0).all() and (found.high < 3 * found.value).all()
+
+
 def test_equal_weights_give_the_order_statistics_of_scipys_exact_test():
     sizes = np.arange(1.0, 201)  # each is its own rank
     found = Distribution(sizes, np.ones(200)).estimate(D_VALUES)

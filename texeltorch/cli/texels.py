@@ -121,7 +121,7 @@ def _outline(
     median += " (95% interval {:.4g} to {:.4g})".format(*totals.limits) * bool(np.isfinite(totals.limits[0]))
     log.info("Found %s in %s%s", counted(totals.count, "texel"), counted(len(done), "picture"), median)
     if totals.removed:
-        log.info("Left out %s more; summary.csv says why", f"{totals.removed:,}")
+        log.info("Not counted: %s that a filter or the reference removed", counted(totals.removed, "texel"))
     if totals.samples > 1:
         log.info("samples.csv and differences.csv compare the %d samples", totals.samples)
     if scores:

@@ -23,8 +23,12 @@ UNSEEN = np.array([[0.6, 0.5], [0.5, 0.85]])
 UNSEEN_BEYOND = np.array([0.75, 0.375, 0.19, 0.09, 0.045, 0.011])
 UNSEEN_SHARES = np.array([0.5, 0.25, 0.125, 0.0625, 0.03125, 0.03125])
 # Pictures that agree by luck narrow an interval to no less than this share of what counting alone gives.
-# At 1, intervals from three or four alike pictures would hold the truth 98-99% of the time.
-LEAST_WIDTH = 2 / 3
+# At 1, intervals from a few alike pictures would hold the truth well over 97% of the time.
+LEAST_WIDTH = 0.6
+SOFTNESS = 0.5  # in standard deviations of log size; a softer edge is steadier, and blinder to unlike sorting
+# Two pictures alone would allow any offset between pictures. It is taken to be no larger than the spread of
+# all their texels, with this much added in quadrature, in log size.
+MOST_OFFSET = 0.2
 
 
 @dataclass(frozen=True)
@@ -82,20 +86,40 @@ def counting_limits(sizes: np.ndarray, weights: np.ndarray, shares: np.ndarray) 
     return np.exp(limits)
 
 
-def with_disagreement(counted: Estimate, left_out: np.ndarray, weights: np.ndarray) -> Estimate:
-    """The limits of K pooled pictures, from their (K,) weights and the (K, P) values without each in turn.
+def disagreement(
+    sizes: np.ndarray, weights: np.ndarray, pictures: np.ndarray, places: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """(P,) what the texels' grouping into `pictures` adds to the squared half width, in log size, of the
+    percentiles that lie at `places`; and the degrees of freedom at the middle one.
 
-    This is the jackknife in log size, with Student's t. It sees the counting error too, but few pictures
-    show that poorly, so the limits of `counted` set a least width.
+    The share below each place is taken with a soft edge, which makes it steady. Its variance from picture to
+    picture, with Student's t, takes the place of its variance from texel to texel.
     """
+    logs, weights = log_sizes(sizes), weights / weights.sum()
+    parts = np.bincount(pictures, weights)
+    freedom = max(1.0, 1 / np.sum(parts**2) - 1)  # unequal pictures count as fewer
+    spread = max(np.sqrt(weights @ (logs - weights @ logs) ** 2), 1e-9)
+    added = []
+    for place in log_sizes(places):
+        below = special.expit((place - logs) / (SOFTNESS * spread))
+        slope = weights @ (below * (1 - below)) / (SOFTNESS * spread)
+        pulls = weights * (below - weights @ below) / slope
+        between = np.sum(np.bincount(pictures, pulls) ** 2 / (1 - parts).clip(1e-12))
+        added.append(student(freedom) ** 2 * between - student(np.inf) ** 2 * np.sum(pulls**2))
+    most = student(np.inf) ** 2 * (spread**2 + MOST_OFFSET**2) * np.sum(parts**2)
+    if (middle := added[len(added) // 2]) > most:  # the limits are then fewer standard errors away
+        errors = max(student(1e6), student(freedom) * np.sqrt(most / middle))
+        freedom = float(special.stdtridf(1 - TAIL, errors))
+    return np.minimum(added, most), freedom
+
+
+def widened(counted: Estimate, added: np.ndarray, freedom: float) -> Estimate:
+    """The limits from counting, with the pictures' `disagreement`."""
     value, low, high = log_sizes(np.stack([counted.value, counted.low, counted.high]))
-    # Unequal pictures count as fewer. Their counting errors add as their weights, and their own offsets as
-    # the squares of those; the power lies between.
-    parts = (weights / weights.sum()) ** 1.5
-    freedom = max(1.0, parts.sum() ** 2 / np.sum(parts**2) - 1)
-    half = student(freedom) * np.sqrt((1 - weights / weights.sum()) @ (log_sizes(left_out) - value) ** 2)
-    floor = max(LEAST_WIDTH, student(np.inf) / student(freedom))
-    down, up = (np.maximum(half, floor * side) for side in (value - low, high - value))
+    down, up = (
+        np.sqrt(np.maximum(side**2 + added, (LEAST_WIDTH * side) ** 2))
+        for side in (value - low, high - value)
+    )
     return Estimate(counted.value, counted.value * np.exp(-down), counted.value * np.exp(up), freedom)
 
 

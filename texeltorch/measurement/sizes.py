@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from texeltorch.errors import TexeltorchError
 from texeltorch.images.units import METRES
-from texeltorch.measurement.intervals import Estimate, counting_limits, with_disagreement
+from texeltorch.measurement.intervals import Estimate, counting_limits, disagreement, widened
 from texeltorch.measurement.options import MeasureSettings, Outline, Size, Weighting
 from texeltorch.measurement.sediment import folk_and_ward
 
@@ -26,8 +26,7 @@ SIZE_COLUMNS = {
 AREA_POWER = {Weighting.number: 0.0, Weighting.area: 1.0, Weighting.volume: 1.5, Weighting.grid: 1.0}
 # Fewer sized texels than this get no interval: below it, even their whole range misses the median too often.
 LEAST_FOR_INTERVAL = 5
-# Past this many, pictures are left out of the jackknife in groups of neighbours, which bounds its time.
-MOST_GROUPS = 40
+COMPARED = (10, 30, 50, 70, 90)  # the percents at which the pictures of a sample are compared
 
 
 @dataclass(frozen=True)
@@ -36,17 +35,18 @@ class Distribution:
 
     sizes: np.ndarray  # (n,)
     weights: np.ndarray  # (n,)
-    groups: np.ndarray | None = None  # (n,) from 0: the picture of each; None if all are of one
+    pictures: np.ndarray | None = None  # (n,) from 0: the picture of each; None if all are of one
 
     @classmethod
     def pooled(cls, pictures: Sequence["Distribution"]) -> "Distribution":
         """The texels of one or more pictures together."""
         filled = [one for one in pictures if len(one.sizes)] or pictures[:1]
-        groups = np.arange(len(filled)) * min(len(filled), MOST_GROUPS) // len(filled)
         return cls(
             np.concatenate([one.sizes for one in filled]),
             np.concatenate([one.weights for one in filled]),
-            np.repeat(groups, [len(one.sizes) for one in filled]) if len(filled) > 1 else None,
+            np.repeat(np.arange(len(filled)), [len(one.sizes) for one in filled])
+            if len(filled) > 1
+            else None,
         )
 
     def size_at(self, percent: ArrayLike) -> np.ndarray:
@@ -54,7 +54,11 @@ class Distribution:
 
         Each texel stands at the middle of its own weight, with straight lines between: Hazen's percentile.
         """
-        return self._size_at(percent, self._order)
+        if len(self.sizes) == 0:
+            return np.full(np.shape(percent), np.nan)
+        weights = self.weights[self._order]
+        finer = 100 * (np.cumsum(weights) - weights / 2) / weights.sum()
+        return np.interp(np.asarray(percent, float), finer, self.sizes[self._order])
 
     def estimate(self, percents: ArrayLike) -> Estimate:
         """`size_at` (P,) percents, with 95% limits for the population that the texels were drawn from."""
@@ -64,11 +68,10 @@ class Distribution:
         low, high = counting_limits(self.sizes[order], self.weights[order], shares)
         is_inner = np.where((0 < shares) & (shares < 1), 1, np.nan)  # no sample bounds the extremes
         counted = Estimate(value, np.minimum(low, value) * is_inner, np.maximum(high, value) * is_inner)
-        if self.groups is None:
+        if self.pictures is None:
             return counted
-        groups = self.groups[order]
-        left_out = [self._size_at(percents, order[groups != group]) for group in range(groups.max() + 1)]
-        return with_disagreement(counted, np.stack(left_out), np.bincount(self.groups, self.weights))
+        added, freedom = disagreement(self.sizes, self.weights, self.pictures, self.size_at(COMPARED))
+        return widened(counted, np.interp(100 * shares, COMPARED, added), freedom)
 
     def passing(self, sieve: float) -> float:
         """The percent of the weight in texels no larger than `sieve`."""
@@ -90,13 +93,6 @@ class Distribution:
     @cached_property
     def _order(self) -> np.ndarray:
         return np.lexsort((self.weights, self.sizes))
-
-    def _size_at(self, percent: ArrayLike, order: np.ndarray) -> np.ndarray:
-        if len(order) == 0:
-            return np.full(np.shape(percent), np.nan)
-        weights = self.weights[order]
-        finer = 100 * (np.cumsum(weights) - weights / 2) / weights.sum()
-        return np.interp(np.asarray(percent, float), finer, self.sizes[order])
 
 
 def sizes_of(table: Mapping[str, Any], settings: MeasureSettings) -> np.ndarray:

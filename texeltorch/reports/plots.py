@@ -37,6 +37,7 @@ def plot_sizes(path: Path, pools: list[Pool], samples: list[Pool], measure: Meas
         bins = (np.geomspace if is_wide else np.linspace)(0.98 * sizes.min(), 1.02 * sizes.max(), count + 1)
         if len(own) > 1:
             _compare(bars, curves, own, bins)
+            bars.set(xlim=bins[[0, -1]], ylim=0)
         else:
             _show_one(bars, curves, pool, bins)
         bars.set(ylabel=f"% by {measure.weighting}", title=f"{len(sizes):,} texels")
@@ -78,7 +79,9 @@ def _compare(bars: Any, curves: Any, samples: list[Pool], bins: np.ndarray) -> N
     colours, drawn = colours_of(samples), []
     for number, (sample, colour) in enumerate(colours.items()):
         line = LINES[number // len(COLOURS)]
-        bars.stairs(_histogram(sample, bins), bins, color=colour, linestyle=line, linewidth=1.5)
+        bars.plot(
+            (bins[:-1] + bins[1:]) / 2, _histogram(sample, bins), color=colour, linestyle=line, marker="."
+        )
         drawn.append(_curve(curves, sample, colour, line))
     style = {"fontsize": "small" if len(drawn) <= 12 else "x-small", "labelspacing": 0.3, "frameon": False}
     legend = curves.legend(drawn, ["name"] * len(drawn), loc="upper left", bbox_to_anchor=(1, 1), **style)
