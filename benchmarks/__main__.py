@@ -24,21 +24,20 @@ from benchmarks import trees
 from benchmarks.bench import Bench, command
 from benchmarks.sam import segment_anything
 from benchmarks.timing import cost_of, recipe
-from texeltorch import memo
 from texeltorch.images.render import render
 from texeltorch.measurement.options import MeasureSettings
+from texeltorch.network.tuning import tune
+from texeltorch.network.unet import Network
 from texeltorch.reports.options import ExportSettings
 from texeltorch.reports.outputs import write_picture
-from texeltorch.segmentation.cues import measure_cues
-from texeltorch.segmentation.hierarchies import segment
-from texeltorch.settings import LearnSettings
-from texeltorch.texels.bootstrap import refine
-from texeltorch.texels.discovery.levels import find_seeds
-from texeltorch.texels.extraction import extract, refined_views
-from texeltorch.texels.occlusion.completion import complete
-from texeltorch.texels.occlusion.template import learn_template
-from texeltorch.texels.scenes import view_of, whole_of
-from texeltorch.texels.scoring import learn_scorer
+from texeltorch.segmentation.segmenters import Segmenter
+from texeltorch.texels.discovery import Survey, decided
+from texeltorch.texels.extraction import score_picture
+from texeltorch.texels.finishing import Painted, completed, similarities
+from texeltorch.texels.learning import unite
+from texeltorch.texels.selection import select
+from texeltorch.texels.teaching import STEPS
+from texeltorch.views.pyramid import Pyramid
 
 TRAIN, EVALUATE = (Path(__file__).parents[1] / name for name in ("train.py", "evaluate.py"))
 SHAPES = ("area", "centroid", "perimeter", "axis_major_length", "feret_diameter_max", "solidity")
@@ -75,30 +74,30 @@ def python(bench):
     row("Classifying", lambda: classifier.predict([bench.small]), repeats=5)
     row("Classifying 0.77 megapixels", lambda: classifier.predict([bench.large]), repeats=5)
 
-    def sweep(between):
-        for K in STATES:
-            bench.learn(bench.train, K=K, refine=False).extract(bench.small)
-            between()
-
-    what = "A sweep over K = 2…6, `refine=false`"
-    row(what, lambda: sweep(lambda: None), lambda: sweep(memo.forget), "Five separate runs", 1)
-
 
 def stages(bench):
-    """The steps of learning and extraction. Those that follow discovery start from the true labels."""
-    row, model, picture, settings = bench.row, bench.model, bench.view.picture, LearnSettings()
-    view = view_of(picture, whole_of(picture), picture.shape, model.device)
-    labels = torch.from_numpy(bench.view.labels).long().to(model.device)
-    (regions,) = refined_views([view], model.network)
-    members = regions.counterparts(labels, int(labels.max()))[0]
-    row("Segmentation, seven trees", lambda: segment(measure_cues(view.rgb)))
-    row("Discovery, with that segmentation", lambda: find_seeds([picture], settings, model.device))
-    row("Refinement, both rounds", lambda: refine(view, labels, labels > 0, settings), repeats=1)
-    row("The union, with its EM", lambda: learn_scorer(regions, members, settings))
-    row("The template", lambda: learn_template(view.rgb, labels, labels.unique()))
-    row("The network and its two trees", lambda: refined_views([view], model.network))
-    row("Matching, scoring and selection", lambda: extract([view], [regions], model.scorer))
-    row("Completion", lambda: complete(model.template, labels))
+    """The steps of learning and extraction."""
+    row, model, pyramid = bench.row, bench.model, Pyramid(bench.view.picture)
+    prior, tuned = Segmenter(Network.prior(model.device)), model.segmenter
+
+    def discover():
+        return decided([Survey.of(pyramid, pyramid.busiest(), prior, model.scorer)])
+
+    def score():
+        return score_picture(pyramid, tuned, model.scorer, model.law, None, model.widest)
+
+    surveys, (candidates, scores, _) = discover(), score()
+    painted = Painted.of(pyramid, candidates, select(candidates, scores, 0))
+    row("Learning: one discovery", discover)
+    row(
+        "Learning: tuning",
+        lambda: tune(Network.prior(model.device), surveys[0].examples(), sum(STEPS), 0),
+        repeats=1,
+    )
+    row("Learning: the union, with its EM", lambda: unite(surveys, model.settings, model.device))
+    row("Extraction: candidates and their scores", score)
+    row("Extraction: parts and matching", lambda: similarities(painted, model.union))
+    row("Extraction: completion", lambda: completed(painted, model.template, float(model.template.radius)))
 
 
 def _extraction(bench, picture):

@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 
 GRID, SIDE = 32, 1024  # prompts each way, and px of the network's input
-PROMPTS_AT_ONCE = {"cpu": 4, "cuda": 64, "mps": 16}
+PROMPTS_AT_ONCE = {"cpu": 4, "cuda": 64}
 
 
 def segment_anything(device):

@@ -13,8 +13,6 @@ from PIL import Image
 from scipy import ndimage
 from skimage import color, feature, filters, segmentation
 
-from texeltorch import memo
-
 
 class Cost(NamedTuple):
     cpu: float  # s, of this process and those it starts
@@ -23,7 +21,7 @@ class Cost(NamedTuple):
 
 
 def cost_of(work, repeats=1):
-    """The median of some runs, each without remembered segmentations."""
+    """The median of some runs."""
     return median([_once(work) for _ in range(repeats)])
 
 
@@ -32,7 +30,6 @@ def median(costs):
 
 
 def _once(work):
-    memo.forget()
     process, peak, done = psutil.Process(), [0], threading.Event()
 
     def watch():

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import texeltorch
 
-ORDER = "__version__ errors files memo settings devices storage images trees segmentation measurement".split()
-ORDER.insert(2, "options")
-ORDER += "refinement texels classification evaluation reports cli".split()
+ORDER = "__version__ errors options files settings devices storage images trees views network".split()
+ORDER += "segmentation measurement texels classification evaluation reports cli".split()
 
 
 def test_packages_import_only_earlier_ones_and_only_the_commands_know_hydra():

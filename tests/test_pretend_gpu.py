@@ -6,11 +6,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 import texeltorch
-from texeltorch import memo
 from texeltorch.evaluation.scores import score
 from texeltorch.images.render import render
-from texeltorch.segmentation import outlines
-from texeltorch.texels import bootstrap
+from texeltorch.texels import teaching
 
 MAY_MIX = {"copy_", "to", "_has_compatible_shallow_copy_type", "__set__"}
 
@@ -64,8 +62,6 @@ def gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     with PretendGpu():
         yield
-    memo.forget()
-    outlines._search_kernels.cache_clear()
 
 
 def test_the_pretence_catches_what_cuda_would(gpu):
@@ -78,7 +74,7 @@ def test_the_pretence_catches_what_cuda_would(gpu):
 
 @pytest.mark.parametrize("options", [{}, {"refine": False, "diameter": 44}])
 def test_learning_and_extraction_keep_to_their_device(gpu, monkeypatch, tmp_path, options):
-    monkeypatch.setattr(bootstrap, "STEPS", (40, 40))
+    monkeypatch.setattr(teaching, "STEPS", (6, 6))
     view = render("blossoms", 0, shape=(200, 260))
     model = texeltorch.learn(view.picture, device="cuda", exclude=[[0, 0, 9, 9]], **options)
     model.save(tmp_path / "model.pt")

@@ -43,7 +43,7 @@ def saved(tmp_path):
 
 
 def test_a_record_comes_back_with_its_types(saved):
-    kind, state = storage.read_model(saved)
+    kind, _, state = storage.read_model(saved)
     back = storage.from_state(Whole, state, "cpu")
     assert kind == "texels"
     assert torch.equal(back.parts[0].weights, torch.arange(4000.0))
@@ -54,7 +54,7 @@ def test_a_record_comes_back_with_its_types(saved):
 
 
 def test_tensors_go_to_the_device_asked_for(saved):
-    assert storage.from_state(Whole, storage.read_model(saved)[1], "meta").parts[0].weights.is_meta
+    assert storage.from_state(Whole, storage.read_model(saved)[2], "meta").parts[0].weights.is_meta
 
 
 def flip_a_bit(path):
@@ -72,7 +72,7 @@ def flip_a_bit(path):
         (flip_a_bit, "damaged"),
         (lambda path: torch.save(torch.nn.Linear(1, 1), path), "not a texeltorch model"),
         (lambda path: torch.save({"weight": torch.ones(2)}, path), "not a texeltorch model"),
-        (lambda path: torch.save({"format": "texeltorch", "version": 2}, path), "upgrade"),
+        (lambda path: torch.save({"format": "texeltorch", "version": storage.VERSION + 1}, path), "upgrade"),
     ],
 )
 def test_a_bad_file_gets_one_line_that_names_it(saved, spoil, message):

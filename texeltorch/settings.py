@@ -21,7 +21,7 @@ class Costs(StrEnum):
 class ExtractSettings:
     """How a learned model is applied to a picture."""
 
-    device: str = "auto"  # auto, cpu, cuda or mps
+    device: str = "auto"  # auto, cpu, cuda or cuda:N
     scale: float | None = None  # texel width here / width in the training picture; None estimates it
     roi: list[int] | None = None  # [x0, y0, x1, y1]: look only inside this box
     exclude: list[list[int]] | None = None  # boxes to keep out
@@ -39,7 +39,7 @@ class LearnSettings:
     Lambda: float = 0.01  # 1 / the expected number of nodes in the tree-union
     costs: Costs = Costs.mdl
     parts: bool = True  # False scores a candidate by its root alone
-    refine: bool = True  # False leaves the paper's method
+    refine: bool = True  # False does without any network
     diameter: float | None = None  # hint: the texel's equivalent diameter in pixels
     examples: list[list[int]] | None = None  # hint: boxes round one to three texels of the first picture
     seed: int = 0
@@ -60,6 +60,10 @@ class LearnSettings:
             self.examples and all(hasattr(box, "__len__") and len(box) == 4 for box in self.examples)
         ):
             raise TexeltorchError(f"examples={self.examples}: give boxes, as in [[x0,y0,x1,y1]]")
+
+    @property
+    def has_hint(self) -> bool:
+        return bool(self.diameter or self.examples)
 
 
 def check_whole(name: str, value: object, least: int, most: int | None = None) -> None:

@@ -18,7 +18,7 @@ from texeltorch.errors import TexeltorchError
 from texeltorch.files import replacing
 
 FORMAT = "texeltorch"
-VERSION = 1
+VERSION = 2
 MODEL_CLASSES = {
     "texels": ("texeltorch.texels.model", "TexelModel"),
     "classes": ("texeltorch.classification.classifier", "Classifier"),
@@ -30,16 +30,16 @@ Record = TypeVar("Record")
 def save_model(path: str | os.PathLike[str], kind: str, state: dict[str, Any]) -> None:
     """Write a model file. An interrupted write leaves whatever was at `path` untouched."""
     try:
-        with replacing(Path(path)) as partial, partial.open("wb") as file:
+        with replacing(Path(path).expanduser()) as partial, partial.open("wb") as file:
             torch.save({"format": FORMAT, "version": VERSION, "kind": kind, "state": state}, file)
     except OSError as error:
         raise TexeltorchError(f"{path}: cannot write the model: {error.strerror}") from error
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
-    """The kind and the state (on the CPU) that `save_model` wrote."""
+def read_model(path: str | os.PathLike[str]) -> tuple[str, int, dict[str, Any]]:
+    """The kind, the format version and the state (on the CPU) that `save_model` wrote."""
     try:
-        file = open(path, "rb")
+        file = open(os.path.expanduser(path), "rb")
     except OSError as error:
         raise TexeltorchError(f"{path}: cannot read the model: {error.strerror}") from error
     with file:
@@ -55,22 +55,24 @@ def read_model(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
             raise TexeltorchError(
                 f"{path} has format version {version} and this texeltorch reads {VERSION}: upgrade texeltorch"
             )
-        case {"format": str(name), "kind": str(kind), "state": dict(state)} if (
+        case {"format": str(name), "version": int(version), "kind": str(kind), "state": dict(state)} if (
             name == FORMAT and kind in MODEL_CLASSES
         ):
-            return kind, state
+            return kind, version, state
     raise TexeltorchError(f"{path} is a PyTorch file, but not a texeltorch model")
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
     """The `TexelModel` or `Classifier` saved at `path`, on `device`."""
     target = pick_device(device)
-    kind, state = read_model(path)
+    kind, version, state = read_model(path)
     module, name = MODEL_CLASSES[kind]
     model_class = getattr(import_module(module), name)
     try:
+        if (kind, version) == ("texels", 1):
+            state = import_module("texeltorch.texels.migration").from_version_1(state)
         return model_class.from_state(state, target)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise TexeltorchError(f"{path} is damaged: its contents do not make a {name}") from error
 
 

@@ -44,7 +44,7 @@ def test_the_kiwi_example(script, shell, tmp_path):
     assert sorted(path.stem for path in folder.glob("overlays/*.png")) == views
     assert np.asarray(Image.open(folder / "learned.png")).std() > 0
     assert yaml.safe_load((folder / "config.yaml").read_text())["K"] == 4
-    assert torch.load(folder / "model.pt", weights_only=True)["version"] == 1
+    assert torch.load(folder / "model.pt", weights_only=True)["version"] == 2
     expected = {"mdl/total", "em/objective", "union/nodes", "histogram/similarity", "overlays/1", "final/f"}
     assert expected <= tags(folder)
 

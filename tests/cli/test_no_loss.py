@@ -121,7 +121,7 @@ def test_a_model_stays_while_a_picture_that_taught_it_is_out_of_reach(run, folde
         taught.append([picture.read().name for picture in pictures])
         return texeltorch.load(STORED_MODEL)
 
-    monkeypatch.setattr("texeltorch.cli.training.learn", learn)
+    monkeypatch.setattr("texeltorch.cli.training.teach", learn)
     line = ("train", "images=photos", "scale=1", "workers=1", "out=learned")
     assert run(*line).status == 0
     (tmp_path / "drive").rename(tmp_path / "away")

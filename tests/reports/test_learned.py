@@ -22,7 +22,7 @@ def test_a_node_stands_over_the_middle_of_its_leaves():
 
 
 def test_hints_are_single_shell_words():
-    assert hints(level([0, 0, 0])) == ("diameter=40", "'examples=[[1,2,30,40]]'")
+    assert hints(level([0, 0, 0])) == ["diameter=40", '"examples=[[1,2,30,40]]"']
 
 
 @pytest.mark.parametrize("parent", [[-1], [-1, 0, 0, 1, 1]])

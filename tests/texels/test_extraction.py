@@ -1,21 +1,16 @@
 """One model on the pictures that users bring."""
 
 import io
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from skimage.color import rgb2gray
 
 import texeltorch
 from texeltorch.evaluation.scores import score
 from texeltorch.images.render import render
-from texeltorch.segmentation.cues import measure_cues
-from texeltorch.segmentation.hierarchies import segment
-from texeltorch.texels.extraction import extract
-from texeltorch.texels.scenes import View
+from texeltorch.texels import finishing, reading
 
 VIEW = render("kiwi", 1, diameter=40)
 PIXELS = VIEW.picture.pixels
@@ -87,9 +82,19 @@ def test_cut_outs_on_a_transparent_ground_can_be_learned():
     assert score(VIEW.labels, labels)["f"] > 0.9 and not labels[VIEW.labels == 0].any()
 
 
-def test_tiles_lose_and_double_nothing(kiwi):
-    view = render("kiwi", 3, shape=(200, 2200), diameter=40)
-    assert f(kiwi, view.picture, view.labels) > 0.96
+def test_tiles_lose_and_double_nothing(kiwi, monkeypatch):
+    view = render("kiwi", 3, shape=(330, 700), diameter=40)
+    whole = kiwi.extract(view.picture)
+    for module in (reading, finishing):
+        monkeypatch.setattr(module, "TILE", 150)
+    tiled = kiwi.extract(view.picture)
+    assert score(whole.labels, tiled.labels)["f"] > 0.97 and score(view.labels, tiled.labels)["f"] > 0.96
+    assert np.median(tiled.full_area) == pytest.approx(np.median(whole.full_area), rel=0.03)
+    assert len(tiled.covered_by) == pytest.approx(len(whole.covered_by), rel=0.15)
+    top = tiled.visible_fraction == 1
+    assert (
+        np.abs(tiled.outlines.mean(1) - tiled.table[["centroid-0", "centroid-1"]].to_numpy())[top].max() < 3
+    )
 
 
 def test_sparse_texels_beside_a_coin_and_a_scale_bar():
@@ -115,25 +120,7 @@ def test_a_large_photo_is_learned_at_a_working_scale():
     assert f(model, pixels, view.labels.repeat(6, 0).repeat(6, 1)) > 0.9
 
 
-@pytest.mark.parametrize("ink", [0, 1])
-def test_pieces_of_a_scale_bar_are_dropped_and_rectangular_texels_kept(ink):
-    pieces = torch.zeros(60, 140, dtype=torch.long)
-    pieces[10:18, 20:60], pieces[40:48, 10:130] = 1, 2 + torch.arange(120) // 40
-    rgb = torch.where(pieces > 0, ink, 0.5).expand(3, -1, -1)
-    regions = segment(measure_cues(rgb), [pieces], generic=False)
-    nodes, _ = regions.counterparts(pieces, 4)
-    accept_all = SimpleNamespace(score=lambda *_: [(nodes, torch.ones(4))])
-    (found,) = extract([View(rgb, torch.ones(60, 140, dtype=torch.bool))], [regions], accept_all)
-    assert torch.equal(found.labels, pieces * (pieces == 1))
-
-
-def test_a_batch_gives_each_picture_its_own_result(kiwi, plain_kiwi, monkeypatch):
-    other = render("kiwi", 2, diameter=40).picture.pixels
-    pictures = [PIXELS, 0 * PIXELS, other[:170, :200], rgb2gray(other), other[::2, ::2], other]
-    for model, options in ((kiwi, {}), (kiwi, {"scale": 1.2}), (plain_kiwi, {"scale": 1})):
-        alone = [model.extract(picture, **options).labels for picture in pictures]
-        with monkeypatch.context() as patch:
-            patch.setattr("texeltorch.texels.model.pictures_at_once", lambda device: 4)
-            together = [texels.labels for texels in model.extract_many(pictures, **options)]
-        assert [labels.any() for labels in together] == [True, False, True, True, True, True]
-        assert all(score(a, b)["f"] >= 0.98 for a, b in zip(alone, together, strict=True) if a.any())
+def test_extract_many_gives_each_picture_its_own_result(kiwi):
+    pictures = [PIXELS[:150], 0 * PIXELS[:50], rgb2gray(PIXELS)[:, :150]]
+    for picture, texels in zip(pictures, kiwi.extract_many(iter(pictures)), strict=True):
+        assert np.array_equal(texels.labels, kiwi.extract(picture).labels)

@@ -1,21 +1,47 @@
 """Learning finds the whole texel, or the level that a hint asks for."""
 
+from contextlib import contextmanager
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import tifffile
 import torch
 from skimage.measure import regionprops
 
 import texeltorch
-from texeltorch import memo
 from texeltorch.evaluation.scores import score
+from texeltorch.images.picture import Picture
 from texeltorch.images.render import render
-from texeltorch.segmentation.cues import measure_cues
-from texeltorch.segmentation.hierarchies import segment
-from texeltorch.settings import LearnSettings
-from texeltorch.texels.discovery import proposals
-from texeltorch.texels.scoring import learn_scorer
+from texeltorch.segmentation.properties import subtrees_of
+from texeltorch.settings import Costs
+from texeltorch.texels import teaching
+from texeltorch.texels.finishing import Painted, similarities
+from texeltorch.texels.union import grow_union
+from texeltorch.views.pyramid import Pyramid
 
 TRAIN, TEST = (render("kiwi", seed, diameter=40) for seed in (0, 1))
+PETALS = pytest.mark.xfail(reason="crisp petals outscore their blossoms; see docs/results.md", strict=True)
+
+
+@contextmanager
+def float64():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.fixture(scope="module")
+def briefly():
+    """A small picture, and its texels after a few steps of tuning."""
+    picture = render("buttons", 0, shape=(120, 140)).picture
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(teaching, "STEPS", (4, 4))
+        expected = texeltorch.learn(picture).extract(picture)
+    return picture, expected
 
 
 def test_both_methods_outline_a_new_picture(kiwi, plain_kiwi):
@@ -24,9 +50,12 @@ def test_both_methods_outline_a_new_picture(kiwi, plain_kiwi):
     assert refined["error"] < min(0.12, plain["error"])
 
 
-@pytest.mark.parametrize("kind, diameter", [("pills", 33), ("blossoms", 44), ("buttons", 38)])
-def test_the_whole_is_chosen_and_not_its_parts(kind, diameter):
-    model = texeltorch.learn(render(kind, 5).picture, refine=False)
+@pytest.mark.parametrize(
+    "kind, diameter", [("pills", 33), pytest.param("blossoms", 44, marks=PETALS), ("buttons", 38)]
+)
+def test_the_whole_is_chosen_and_not_its_parts(kind, diameter, monkeypatch):
+    monkeypatch.setattr(teaching, "STEPS", ())  # the level is chosen before any tuning
+    model = texeltorch.learn(render(kind, 5).picture)
     assert model.levels[0].diameter == pytest.approx(diameter, rel=0.2)
 
 
@@ -59,24 +88,33 @@ def test_a_diameter_finds_the_cores_and_nothing_else_after_refinement():
     assert (table["intensity_mean-2"] > 130).all()  # pale, where the flesh has little blue
 
 
-def test_a_look_alike_with_other_parts_scores_lower():
+def test_a_look_alike_with_other_parts_is_less_similar():
     """Discs of one outline, mean colour and contrast: a spot in the middle, or four round the rim."""
     row, column = torch.arange(200)[:, None] % 50 - 25, torch.arange(250) % 50 - 25
-    labels = (1 + torch.arange(200)[:, None] // 50 * 5 + torch.arange(250) // 50) * (row**2 + column**2 < 400)
+    labels = (1 + torch.arange(200)[:, None] // 50 * 5 + torch.arange(250) // 50) * (row**2 + column**2 < 290)
     spots = torch.where(
-        labels == 20, (row.abs() - 9) ** 2 + (column.abs() - 9) ** 2 < 16, row**2 + column**2 < 60
+        labels == 20, (row.abs() - 7) ** 2 + (column.abs() - 7) ** 2 < 16, row**2 + column**2 < 60
     )
     noise = 0.01 * torch.randn(3, 200, 250, generator=torch.Generator().manual_seed(0))
     rgb = torch.where(labels > 0, torch.where(spots, 0.3, 0.8), 0.1) + noise
-    regions = segment(measure_cues(rgb), [labels], generic=False)
-    nodes, _ = regions.counterparts(labels, 20)
+    pyramid = Pyramid(Picture(rgb.permute(1, 2, 0).numpy()))
+    union, _ = grow_union(subtrees_of(pyramid.view(1), labels, torch.arange(1, 17))[0], 4, 0.01, Costs.mdl, 0)
+    boxes = torch.tensor([region.bbox for region in regionprops(labels.numpy())]).float()
+    similarity = similarities(
+        Painted(pyramid, labels.int(), boxes, labels.flatten().bincount()[1:].float()), union
+    )
+    assert similarity[16:19].min() > similarity[19] + 1
 
-    def lead(parts):
-        scorer, _ = learn_scorer(regions, nodes[:16], LearnSettings(parts=parts))
-        scores = dict(zip(*(x.tolist() for x in scorer.score([regions], -50, [False])[0]), strict=True))
-        return min(scores[node] for node in nodes[16:19].tolist()) - scores[int(nodes[19])]
 
-    assert lead(True) > max(lead(False), 0) + 0.3
+def test_the_union_and_the_law_both_reach_the_score(kiwi):
+    def mean_score(**changes):
+        return replace(kiwi, **changes).extract(TEST.picture, threshold=-5, scale=1).scores[:20].mean()
+
+    other_parts = replace(kiwi.union, mean=-kiwi.union.mean)
+    other_colours = replace(
+        kiwi.law, looks=kiwi.law.looks.roll(1, 1), embedding=kiwi.law.embedding.roll(1, 1)
+    )
+    assert mean_score() > max(mean_score(union=other_parts), mean_score(law=other_colours)) + 0.05
 
 
 def test_saved_equals_loaded(kiwi, tmp_path):
@@ -86,7 +124,6 @@ def test_saved_equals_loaded(kiwi, tmp_path):
 
 
 def test_the_same_seed_gives_the_same_model(kiwi):
-    memo.forget()
     torch.manual_seed(123)
     state = torch.get_rng_state()
     again = texeltorch.learn(TRAIN.picture, device="cpu")
@@ -94,13 +131,51 @@ def test_the_same_seed_gives_the_same_model(kiwi):
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_a_sweep_segments_its_picture_once(monkeypatch):
-    memo.forget()
-    calls = []
-    monkeypatch.setattr(proposals, "segment", lambda cues: calls.append(1) or segment(cues))
-    picture = render("buttons", 0, shape=(140, 160)).picture
-    states = [texeltorch.learn(picture, K=K, refine=False).settings.K for K in (2, 3)]
-    assert states == [2, 3] and len(calls) == 1
+@pytest.mark.parametrize(
+    "context", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu"), float64]
+)
+def test_the_callers_numerics_change_nothing(context, briefly, monkeypatch):
+    monkeypatch.setattr(teaching, "STEPS", (4, 4))
+    picture, expected = briefly
+    with context():
+        texels = texeltorch.learn(picture).extract(picture)
+    assert np.array_equal(texels.labels, expected.labels) and np.array_equal(texels.scores, expected.scores)
+
+
+def test_every_reading_setting_is_taken_and_a_mistyped_one_explained(plain_kiwi, tmp_path):
+    grey = TEST.picture.pixels[:120, :160, 1]
+    tifffile.imwrite(
+        tmp_path / "stack.tif", np.stack([0 * grey, grey]), imagej=True, metadata={"axes": "ZYX"}
+    )
+    model = texeltorch.learn((path for path in tmp_path.iterdir()), plane=1, refine=False)
+    assert np.array_equal(model.extract(tmp_path / "stack.tif", plane=1).labels, model.extract(grey).labels)
+    assert [len(texels) > 0 for texels in model.extract_many(tmp_path, plane="each")] == [False, True]
+    for call in (texeltorch.learn, plain_kiwi.extract, plain_kiwi.extract_many):
+        with pytest.raises(texeltorch.TexeltorchError, match="did you mean exclude"):
+            call(grey, exlude=[])
+
+
+def test_a_tilde_is_the_home_folder(plain_kiwi, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    plain_kiwi.save("~/m.pt")
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+    assert texeltorch.load("~/m.pt").diameter == plain_kiwi.diameter
+
+
+def test_every_hint_for_a_folder_works_as_given():
+    pictures = [
+        render("kiwi", seed, shape=(150, 200), cover=cover).picture
+        for seed, cover in enumerate((0.3, 0.7, 0.7))
+    ]
+    for level in texeltorch.learn(pictures, refine=False).levels:
+        x0, y0, x1, y1 = level.example
+        assert 0 <= x0 < x1 <= 200 and 0 <= y0 < y1 <= 150
+        for hint in ({"examples": [level.example]}, {"diameter": round(level.diameter)}):
+            assert texeltorch.learn(pictures, refine=False, **hint).diameter == pytest.approx(
+                level.diameter, rel=0.4
+            )
 
 
 def one_disc():

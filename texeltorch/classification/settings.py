@@ -25,7 +25,7 @@ class ClassifySettings:
     rule: Rule = Rule.discriminative
     models_per_class: int | None = None  # rule=paper: belief nets kept per class on average; None keeps all
     seed: int = 0
-    device: str = "auto"  # auto, cpu, cuda or mps
+    device: str = "auto"  # auto, cpu, cuda or cuda:N
 
     def __post_init__(self) -> None:
         if self.rule not in list(Rule):

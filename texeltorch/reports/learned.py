@@ -14,7 +14,7 @@ from texeltorch.files import replacing
 from texeltorch.reports.plots import INK
 
 if TYPE_CHECKING:
-    from texeltorch.texels.discovery.levels import Level
+    from texeltorch.texels.levels import Level
     from texeltorch.texels.model import TexelModel
     from texeltorch.texels.occlusion.template import Template
     from texeltorch.texels.union import TreeUnion
@@ -38,9 +38,10 @@ def draw_learned(model: "TexelModel", path: Path | str) -> np.ndarray:
     return pixels
 
 
-def hints(level: "Level") -> tuple[str, str]:
-    """The two settings that each select this level, as typed on the command line."""
-    return f"diameter={level.diameter:.0f}", f"'examples=[[{','.join(map(str, level.example))}]]'"
+def hints(level: "Level") -> list[str]:
+    """The settings that each select this level, as typed on the command line."""
+    boxes = [f'"examples=[[{",".join(map(str, level.example))}]]"'] if level.example else []
+    return [f"diameter={level.diameter:.0f}", *boxes]
 
 
 def tree_layout(parent: Sequence[int]) -> np.ndarray:

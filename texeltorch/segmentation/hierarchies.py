@@ -10,67 +10,60 @@ from scipy import ndimage
 from skimage.filters import threshold_otsu
 from torch import Tensor
 
-from texeltorch.segmentation.cues import Cues, basins
+from texeltorch.segmentation.cues import Cues, basins, measure_cues
 from texeltorch.segmentation.mosaic import Mosaic, build_mosaic
 from texeltorch.segmentation.regions import Regions, describe_regions
 from texeltorch.trees.kmeans import kmeans
+from texeltorch.views.filters import blur
+from texeltorch.views.pyramid import View
 
-FLAT = 0.04  # edges weaker than this share of the strong ones make no cell
+FLAT = 0.03  # edges weaker than this, in the cues' unit, make no cell
 FLAT_CELL = 7  # px, the side of the cells that flat areas are cut into
+SURROUNDINGS = 4.0  # px, against whose edges a faint one can still stand out
 DOMINANT_COLOURS = 3  # each gives one tree; more find more and cost time in proportion
 PINHOLE = 40  # px; a smaller patch of a dominant colour is a highlight or a seed, not a gap between texels
 
 # The columns of Regions.fill and Regions.outline. Planes that a caller adds come after them.
-COLOUR, COLOUR_SQUARED, ADDED_FILL = slice(0, 3), 3, 4
+COLOUR, COLOUR_SQUARED, BUSY, ADDED_FILL = slice(0, 3), 3, 4, 5
 EDGE, LOG_EDGE, VALLEY, ADDED_SEAM = 0, 1, 2, 3
+WEIGHTLESS = (
+    ("valid", "valleys within", "coarse edges within"),
+    ("relative edge", "relative valley", "coarse edge"),
+)
 
 
-def segment(cues: Cues, partitions: Sequence[Tensor] = (), generic: bool = True) -> Regions:
-    """The regions of the `generic` trees, and of one tree for each (H, W) label image in `partitions`."""
-    mosaic = mosaic_of(cues, partitions)
-    trees = [
-        nested_tree(mosaic, mosaic.value_per_cell(labels.cpu().numpy()), mosaic.seam[:, EDGE])
-        for labels in partitions
-    ]
-    trees += _generic_trees(mosaic) if generic else []
-    return describe_regions([(mosaic, tree) for tree in trees], cues.lab.device)
-
-
-def mosaic_of(
-    cues: Cues, partitions: Sequence[Tensor], fill: Sequence[Tensor] = (), seam: Sequence[Tensor] = ()
-) -> Mosaic:
-    """The watershed of the edges, cut along the borders of each partition."""
-    rows, columns = (
-        (torch.arange(n, device=cues.edge.device) % FLAT_CELL - FLAT_CELL // 2) ** 2 for n in cues.edge.shape
+def weightless_regions(view: View) -> Regions:
+    """The regions of trees that follow edges, shadows and colours, with the planes that WEIGHTLESS names."""
+    cues = measure_cues(view)
+    around_edge, around_valley = blur(torch.stack([cues.edge, cues.valley]), SURROUNDINGS) + FLAT
+    coarse = (
+        torch.stack(torch.gradient(blur(cues.lab, SURROUNDINGS / 2), dim=(1, 2))).square().sum((0, 1)).sqrt()
     )
-    cells = basins(cues.edge.clamp(min=FLAT) + 1e-4 * (rows[:, None] + columns))
-    for labels in partitions:
-        cells = (cells * (labels.max() + 1) + labels).unique(return_inverse=True)[1]
-    fill_planes = torch.stack([*cues.lab, cues.lab.square().sum(0), *fill])
-    seam_planes = torch.stack([cues.edge, (cues.edge + 0.03).log(), cues.valley, *seam])
-    return build_mosaic(cells.cpu().numpy(), fill_planes.cpu().numpy(), seam_planes.cpu().numpy())
+    seam = [
+        (cues.edge / around_edge).clamp(max=1.5),
+        (cues.valley / around_valley).clamp(max=1.5),
+        (coarse / view.exposure.spread[0] + FLAT).log(),
+    ]
+    mosaic = mosaic_of(cues, fine_cells(cues, view.valid.long()), [view.valid, cues.valley, seam[2]], seam)
+    return describe_regions(mosaic, _weightless_trees(mosaic))
 
 
-def nested_tree(mosaic: Mosaic, group: NDArray, between: NDArray) -> hg.Tree:
-    """A watershed of the edges within each group of cells, and above it the groups' average linkage by
-    the seams' `between`. Every group is a node."""
-    sides = np.sort(np.unique(group, return_inverse=True)[1][mosaic.ends], axis=0)
-    across, groups = sides[0] != sides[1], int(sides.max()) + 1
-    edge = np.where(across, 1e6, mosaic.seam[:, EDGE])
-    lower, dynamics = hg.watershed_hierarchy_by_dynamics(mosaic.graph, edge, canonize_tree=False)
-    weights = dynamics[lower.lowest_common_ancestor(*mosaic.ends)] + edge / 100 - 1e7
-    if across.any():
-        pairs, pair = np.unique(sides[0, across] * groups + sides[1, across], return_inverse=True)
-        length = np.bincount(pair, mosaic.length[across])
-        graph = hg.UndirectedGraph(groups)
-        graph.add_edges(*np.divmod(pairs, groups))
-        strength = np.bincount(pair, (between * mosaic.length)[across]) / length
-        upper, height = hg.binary_partition_tree_average_linkage(graph, strength, length)
-        weights[across] = height[upper.lowest_common_ancestor(*sides[:, across])]
-    return hg.bpt_canonical(mosaic.graph, weights, return_altitudes=False, compute_mst=False)
+def fine_cells(cues: Cues, labels: Tensor) -> Tensor:
+    """The watershed of the edges, cut along the borders of the labels."""
+    rows, columns = ((torch.arange(n) % FLAT_CELL - FLAT_CELL // 2) ** 2 for n in cues.edge.shape)
+    return basins(cues.edge.clamp(min=FLAT) + 1e-4 * (rows[:, None] + columns)) + labels * labels.numel()
 
 
-def _generic_trees(mosaic: Mosaic) -> list[hg.Tree]:
+def mosaic_of(cues: Cues, cells: Tensor, fill: Sequence[Tensor] = (), seam: Sequence[Tensor] = ()) -> Mosaic:
+    """The sums of the cues, and of any further planes, over a partition."""
+    if cells.min() == cells.max():  # Higra crashes on a graph without edges
+        cells = torch.arange(cells.numel()).view_as(cells).clamp(max=1)
+    fill_planes = torch.stack([*cues.lab, cues.lab.square().sum(0), cues.edge, *fill])
+    seam_planes = torch.stack([cues.edge, (cues.edge + FLAT).log(), cues.valley, *seam])
+    return build_mosaic(cells.numpy(), fill_planes.numpy(), seam_planes.numpy())
+
+
+def _weightless_trees(mosaic: Mosaic) -> list[hg.Tree]:
     graph, area = mosaic.graph, mosaic.area.astype(float)
     edge, valley = mosaic.seam[:, EDGE], mosaic.seam[:, VALLEY]
     colour = mosaic.fill[:, COLOUR] / area[:, None]

@@ -16,7 +16,8 @@ class Mosaic:
     """S cells and the E seams between them, with the sums from which region properties follow."""
 
     cell: NDArray  # (H, W) the cell of each pixel
-    pixels: NDArray  # (H * W,) flat pixel indices, cell by cell
+    runs: NDArray  # (R, 2) flat starts and stops of the cells' stretches along the rows, cell by cell
+    first_run: NDArray  # (S + 1,) where each cell's runs begin
     area: NDArray  # (S,)
     moments: NDArray  # (S, 5) sums of row, column, row^2, column^2, row * column
     fill: NDArray  # (S, F) sums of the fill planes
@@ -33,25 +34,30 @@ class Mosaic:
 
     def value_per_cell(self, plane: NDArray) -> NDArray:
         """(S,) values of an (H, W) plane that is constant within each cell."""
-        return plane.ravel()[self.pixels[self.area.cumsum() - 1]]
+        return plane.ravel()[self.runs[self.first_run[:-1], 0]]
 
 
 def build_mosaic(partition: NDArray, fill_planes: NDArray, seam_planes: NDArray) -> Mosaic:
     """Sum (F, H, W) planes over the parts of a partition, and (G, H, W) planes along their borders."""
     height, width = partition.shape
-    pixels = np.argsort(partition.ravel() * partition.size + np.arange(partition.size))
-    starts = np.flatnonzero(np.diff(partition.ravel()[pixels], prepend=-1))
-    count, area = len(starts), np.diff(starts, append=partition.size)
-    flat = np.empty(partition.size, np.int64)
-    flat[pixels] = np.repeat(np.arange(count), area)
-    cell = flat.reshape(height, width)
+    start = np.flatnonzero(np.diff(partition, axis=1, prepend=partition[:, :1] - 1))
+    length = np.diff(start, append=partition.size)
+    _, owner, runs_each = np.unique(partition.ravel()[start], return_inverse=True, return_counts=True)
+    count, flat, order = len(runs_each), np.repeat(owner, length), np.argsort(owner, kind="stable")
+    cell, first_run = flat.reshape(height, width), np.r_[0, runs_each.cumsum()]
+    along_runs = np.add.reduceat(fill_planes.reshape(len(fill_planes), -1), start, axis=1)[:, order]
+    start, length = start[order], length[order]
 
-    rows, columns = (x.astype(np.float64) for x in np.divmod(pixels, width))
-    powers = (rows, columns, rows * rows, columns * columns, rows * columns)
-    moments = np.stack([np.add.reduceat(power, starts) for power in powers], 1)
-    fill = np.stack([np.bincount(flat, plane.ravel()) for plane in fill_planes], 1)
-    along = NORMALS @ np.stack([rows, columns]).astype(np.float32)
-    reach = np.maximum.reduceat(along, starts, axis=1).T.copy() + 0.5
+    row, left = np.divmod(start, width)
+    middle = left + (length - 1) / 2
+    means = row, middle, row * row, middle * middle + (length * length - 1) / 12, row * middle
+    sums = np.add.reduceat(
+        np.vstack([length, np.multiply(means, length), along_runs]), first_run[:-1], axis=1
+    ).T
+    area, moments, fill = sums[:, 0].astype(np.int64), sums[:, 1:6], sums[:, 6:]
+    support = np.c_[NORMALS, abs(NORMALS[:, 1])] @ np.array([row, middle, (length - 1) / 2], np.float32)
+    reach = np.maximum.reduceat(support, first_run[:-1], axis=1).T.copy() + 0.5
+    runs = np.stack([start, start + length], 1)
     frame = np.bincount(np.concatenate([cell[0], cell[-1], cell[:, 0], cell[:, -1]]), minlength=count)
 
     above = np.flatnonzero(cell[:-1] != cell[1:])
@@ -64,4 +70,4 @@ def build_mosaic(partition: NDArray, fill_planes: NDArray, seam_planes: NDArray)
     ends = np.stack(np.divmod(pairs, count))
     graph = hg.UndirectedGraph(count)
     graph.add_edges(*ends)
-    return Mosaic(cell, pixels, area, moments, fill, reach, frame, ends, length, seam, graph)
+    return Mosaic(cell, runs, first_run, area, moments, fill, reach, frame, ends, length, seam, graph)

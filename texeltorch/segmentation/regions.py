@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import higra as hg
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
+from texeltorch.segmentation.masks import Masks
 from texeltorch.segmentation.mosaic import DIRECTIONS, NORMALS, Mosaic
 from texeltorch.segmentation.shape import Axes, axes
 from texeltorch.trees.ragged import ranges
@@ -24,8 +24,8 @@ class Regions:
 
     shape: tuple[int, int]  # (H, W)
     cell: Tensor  # (H, W) the mosaic
-    pixels: Tensor  # (H * W,) flat pixel indices, cell by cell
-    cell_area: Tensor  # (S,)
+    cell_runs: Tensor  # (R, 2) as in `Mosaic`
+    first_run: Tensor  # (S + 1,)
     leaves: Tensor  # (T * S,) each tree's cells, ordered so that every region is one run
     run: Tensor  # (N, 2) a region's start and stop in `leaves`
     parent: Tensor  # (N,) a tree's root is its own parent
@@ -34,6 +34,8 @@ class Regions:
     centroid: Tensor  # (N, 2) row, column
     axes: Axes  # of (N,)
     solidity: Tensor  # (N,) area / area of the convex hull
+    box: Tensor  # (N, 4) top, left, bottom, right; a pixel spans whole numbers
+    perimeter: Tensor  # (N,) in sides of pixels
     cut: Tensor  # (N,) share of the outline that is the picture's border
     fill: Tensor  # (N, F) means of the mosaic's fill planes
     outline: Tensor  # (N, G) means of its seam planes along the outline
@@ -49,53 +51,26 @@ class Regions:
         """(N,) the same for area over that of the ellipse of inertia, which only an ellipse fills."""
         return -(1.02 - (self.area / (4 * math.pi * self.axes.major * self.axes.minor)).clamp(max=1)).log()
 
-    def members(self, index: Tensor) -> tuple[Tensor, Tensor]:
-        """Every (position in `index`, cell) pair of the given regions."""
+    def masks(self, index: Tensor) -> Masks:
+        """The pixels of the given regions."""
         owner, place = ranges(*self.run[index].unbind(1))
-        return owner, self.leaves[place]
+        cells = self.leaves[place]
+        member, run = ranges(self.first_run[cells], self.first_run[cells + 1])
+        return Masks.of_runs(owner[member], self.cell_runs[run], len(index))
 
-    def paint(self, index: Tensor) -> Tensor:
-        """(H, W) labels 1, 2, ... of the given regions; the earlier keeps a cell that two share."""
-        owner, cells = self.members(index)
-        labels = torch.zeros_like(self.cell_area).scatter_reduce(
-            0, cells, owner + 1, "amin", include_self=False
-        )
-        return labels[self.cell]
-
-    def counterparts(self, labels: Tensor, count: int, tree: int | None = None) -> tuple[Tensor, Tensor]:
-        """For each of an (H, W) image's labels 1..count, the likest region (of one tree), and their IoU."""
-        cells = len(self.cell_area)
-        pairs = (labels * cells + self.cell).flatten()
-        table = pairs.bincount(minlength=(count + 1) * cells).view(-1, cells)[1:].float()
-        size = table.sum(1, keepdim=True)
-        first, last = (0, len(self.leaves)) if tree is None else (tree * cells, (tree + 1) * cells)
-        large = self.area >= (size.min() / 2).minimum(self.area.max())
-        nodes = torch.nonzero(large & (self.run[:, 0] >= first) & (self.run[:, 1] <= last))[:, 0]
-        before = F.pad(table.index_select(1, self.leaves[first:last]).cumsum(1), (1, 0))
-        start, stop = (before.index_select(1, end - first) for end in self.run[nodes].unbind(1))
-        best = ((stop - start) / (self.area[nodes] + size - stop + start)).max(1)
-        return nodes[best.indices], best.values
-
-    def sample_offsets(self, index: Tensor, count: int) -> Tensor:
-        """(..., count, 2) evenly drawn pixels of each region, relative to its centroid."""
-        ends = self.cell_area[self.leaves].cumsum(0)
-        first = ends[self.run[index, 1] - 1] - self.area[index].long()
-        steps = (torch.arange(count, device=index.device) + 0.5) / count
-        position = first[..., None] + (steps * self.area[index, None]).long()
-        leaf = torch.searchsorted(ends, position, right=True)
-        pixel = self.pixels[self.cell_area.cumsum(0)[self.leaves[leaf]] + position - ends[leaf]]
-        points = torch.stack([pixel // self.shape[1], pixel % self.shape[1]], -1)
-        return points - self.centroid[index, None]
+    def pool(self, index: Tensor, planes: Tensor, stride: int) -> Tensor:
+        """(N, C) sums over the given regions of planes (C, h, w) that are `stride` times as coarse."""
+        cells = self.cell[stride // 2 :: stride, stride // 2 :: stride]
+        values = planes.permute(1, 2, 0)[: cells.shape[0], : cells.shape[1]].flatten(0, 1).float()
+        sums = values.new_zeros(len(self.first_run) - 1, len(planes)).index_add_(0, cells.flatten(), values)
+        owner, place = ranges(*self.run[index].unbind(1))
+        return sums.new_zeros(len(index), len(planes)).index_add_(0, owner, sums[self.leaves[place]])
 
 
-def describe_regions(trees: Sequence[tuple[Mosaic, hg.Tree]], device: torch.device) -> Regions:
-    """Accumulate the mosaic's sums up each tree; no region's mask is ever made.
-
-    The mosaics have the same cells, and may differ in the planes summed over them.
-    """
-    mosaic = trees[0][0]
+def describe_regions(mosaic: Mosaic, trees: Sequence[hg.Tree]) -> Regions:
+    """Accumulate the mosaic's sums up each tree; no region's mask is ever made."""
     cells = len(mosaic.area)
-    columns = [_accumulate(*pair) for pair in trees]
+    columns = [_accumulate(mosaic, tree) for tree in trees]
     offsets = np.cumsum([0] + [len(column[1]) for column in columns])
     for number, (_, start, parent, *_) in enumerate(columns):
         start += number * cells
@@ -103,7 +78,7 @@ def describe_regions(trees: Sequence[tuple[Mosaic, hg.Tree]], device: torch.devi
     leaves, start, parent, descendants, total, join, reach = map(np.concatenate, zip(*columns, strict=True))
 
     def tensor(array: NDArray) -> Tensor:
-        return torch.from_numpy(array.astype(np.float32) if array.dtype.kind == "f" else array).to(device)
+        return torch.from_numpy(array.astype(np.float32) if array.dtype.kind == "f" else array)
 
     area, frame = total[:, 1], total[:, 2]
     moments, fill, seams = np.split(total[:, 3:], [5, 5 + mosaic.fill.shape[1]], 1)
@@ -113,8 +88,8 @@ def describe_regions(trees: Sequence[tuple[Mosaic, hg.Tree]], device: torch.devi
     return Regions(
         shape=(mosaic.cell.shape[0], mosaic.cell.shape[1]),
         cell=tensor(mosaic.cell),
-        pixels=tensor(mosaic.pixels),
-        cell_area=tensor(mosaic.area),
+        cell_runs=tensor(mosaic.runs),
+        first_run=tensor(mosaic.first_run),
         leaves=tensor(leaves),
         run=tensor(np.stack([start, start + total[:, 0].astype(np.int64)], 1)),
         parent=tensor(parent),
@@ -123,6 +98,8 @@ def describe_regions(trees: Sequence[tuple[Mosaic, hg.Tree]], device: torch.devi
         centroid=centroid,
         axes=axes(tensor(row2 - row**2), tensor(column2 - column**2), tensor(both - row * column)),
         solidity=(tensor(area) / _hull_area(support)).clamp(max=1),
+        box=tensor(reach[:, np.array([3, 2, 1, 0]) * DIRECTIONS // 4] * [-1, -1, 1, 1] + 0.5),
+        perimeter=tensor(seams[:, 0] + frame),
         cut=tensor(frame / (seams[:, 0] + frame)),
         fill=tensor(fill / area[:, None]),
         outline=tensor(seams[:, 1:] / seams[:, :1].clip(1)),
@@ -171,6 +148,6 @@ def _add_rows(index: NDArray, rows: NDArray, count: int) -> NDArray:
 def _hull_area(support: Tensor) -> Tensor:
     """Area of the polygon whose sides lie at `support` along evenly spaced normals."""
     step = math.tau / DIRECTIONS
-    same = torch.eye(DIRECTIONS, device=support.device)
+    same = torch.eye(DIRECTIONS)
     side = support @ ((same.roll(1, 1) + same.roll(-1, 1) - 2 * math.cos(step) * same) / math.sin(step))
     return side.mul_(support).sum(1).clamp(min=2) / 2

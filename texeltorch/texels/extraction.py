@@ -1,85 +1,95 @@
-"""Extraction (ICCV 2007, section 6): segment a view, score every subtree, keep the best disjoint ones."""
+"""Extraction (ICCV 2007, section 6): read a picture at every zoom that the law calls for, score all the
+candidates, and keep the best disjoint ones."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from texeltorch.memo import remembered
-from texeltorch.refinement.network import Network
-from texeltorch.refinement.trees import planes_of, refined_regions
-from texeltorch.segmentation.bars import bar_lengths
-from texeltorch.segmentation.cues import Units, measure_cues
-from texeltorch.segmentation.hierarchies import segment
-from texeltorch.segmentation.outlines import EdgePyramid, Ellipses, apart, level_of
-from texeltorch.segmentation.regions import Regions
-from texeltorch.texels.scenes import View
+from texeltorch.segmentation.candidates import Candidates
+from texeltorch.segmentation.segmenters import Segmenter
+from texeltorch.texels.law import SIZE_UNIT, Law
+from texeltorch.texels.reading import read, zooms_of
 from texeltorch.texels.scoring import Scorer
 from texeltorch.texels.selection import select
+from texeltorch.views.pyramid import Pyramid
+from texeltorch.views.windows import around
 
-BAR_LENGTHS = 1.5  # a rectangle this many times a texel's length is a scale bar, and not that texel itself
-
-
-@dataclass(frozen=True)
-class Extraction:
-    """The texels of one view."""
-
-    regions: Regions
-    nodes: Tensor  # (N,) best first
-    scores: Tensor  # (N,)
-    labels: Tensor  # (H, W) 1..N
+# Quantiles of the texels' diameters, and the px that each must have at the finest zoom. More is truer, and
+# slower as its square.
+LEAST_WIDTHS = {0.1: 16.0, 0.5: 27.0}
+GLANCE, SOMETHING = 160, -1.0  # px of a view, and the nats that the prior must give one region within them
+MOST_SCALE = 4.0  # a magnification is sought up to this many times the learned one, and down to its inverse
+# Nats for each texel, and once for all, by which another magnification must fit better than the learned one.
+RESCALING_COST = 0.3, 10.0
 
 
-def refined_views(views: Sequence[View], network: Network, units: Units | None = None) -> list[Regions]:
-    """The network's trees for each view. It reads those of one size as a batch."""
-    planes: dict[int, Tensor] = {}
-    for shape in {view.shape for view in views}:
-        alike = [number for number, view in enumerate(views) if view.shape == shape]
-        planes.update(zip(alike, planes_of(network, torch.stack([views[n].rgb for n in alike])), strict=True))
-    return [
-        refined_regions(planes[number], view.valid, measure_cues(view.rgb, units))
-        for number, view in enumerate(views)
-    ]
+class Scored(NamedTuple):
+    """A picture's candidates under a law."""
+
+    candidates: Candidates
+    scores: Tensor  # (N,) by `Scorer.candidate`
+    scale: float  # the texels' width here over their learned width
 
 
-def generic_view(view: View, diameter: float, units: Units | None = None) -> Regions:
-    """The generic trees, and one of the outlines that can be fitted at about `diameter` px."""
-    return _generic_view(view, int(level_of(torch.tensor(diameter / 2, device="cpu"))), units)
+def score_picture(
+    pyramid: Pyramid, segmenter: Segmenter, scorer: Scorer, law: Law, scale: float | None, widest: float
+) -> Scored:
+    """Finer zooms are added for as long as the texels found are too small for the finest so far."""
+    law = law.colourless() if pyramid.picture.is_grey else law
+    zooms, levels = zooms_of(pyramid, segmenter), list[Candidates]()
+    learned = max(width / law.diameter(share) for share, width in LEAST_WIDTHS.items())
+    needed = learned / (scale or 1)
+    while True:
+        while zooms and (not levels or levels[-1].grids[0].zoom < needed):
+            levels.append(read(pyramid, zooms.pop(), segmenter, scorer.region, widest * (scale or 1)))
+        candidates, finest = Candidates.concatenate(levels), levels[-1].grids[0].zoom
+        scores = scorer.scores(candidates, law.scaled(scale or math.nan), widest < math.inf)
+        diameters = candidates.diameter[select(candidates, scores, 0)]
+        if len(diameters):
+            needed = max(width / float(diameters.quantile(share)) for share, width in LEAST_WIDTHS.items())
+        elif scale is None:
+            needed = min(learned * MOST_SCALE, finest * segmenter.zoom_step)
+        if not zooms or needed < finest * segmenter.zoom_step**0.75:
+            break
+    if scale is None:
+        scale = _magnification(diameters, law)
+        scores = scorer.scores(candidates, law.scaled(scale), widest < math.inf)
+    if (
+        segmenter.prior
+        and len(scores)
+        and not _sees_a_thing(pyramid, Segmenter(segmenter.prior), scorer, candidates, scores)
+    ):
+        scores = torch.full_like(scores, -math.inf)
+    return Scored(candidates, scores, scale)
 
 
-@remembered
-def _generic_view(view: View, level: int, units: Units | None) -> Regions:
-    cues = measure_cues(view.rgb, units)
-    pyramid = EdgePyramid(cues.lab)
-    outlines = pyramid.search([min(level, pyramid.depth - 1)])
-    free = ~(1 - apart(Ellipses.of_curves(outlines.points).shares())).tril(-1).any(1)
-    return segment(cues, [outlines.paint(free.nonzero()[:, 0], view.shape)])
-
-
-def extract(
-    views: Sequence[View], regions: Sequence[Regions], scorer: Scorer, threshold: float = 0.0
-) -> list[Extraction]:
-    """In each view, the disjoint subtrees that score above `threshold` and lie mostly on valid pixels,
-    not on a scale bar."""
-    scored = scorer.score(regions, threshold, [view.grey for view in views])
-    return [_chosen(view, own, *pair) for view, own, pair in zip(views, regions, scored, strict=True)]
-
-
-def _chosen(view: View, regions: Regions, nodes: Tensor, scores: Tensor) -> Extraction:
-    chosen = select(regions, nodes, scores)
-    labels = regions.paint(nodes[chosen]) * view.valid
-    length = F.pad(4 * regions.axes.major[nodes[chosen]], (1, 0))[labels]
-    own = labels * (bar_lengths(view.rgb) < BAR_LENGTHS * length)
-    kept = own.flatten().bincount(minlength=len(chosen) + 1)[1:] > regions.area[nodes[chosen]] / 2
-    return Extraction(
-        regions, nodes[chosen[kept]], scores[chosen[kept]], keep_labels(labels, kept.nonzero()[:, 0])
+def _sees_a_thing(
+    pyramid: Pyramid, prior: Segmenter, scorer: Scorer, candidates: Candidates, scores: Tensor
+) -> bool:
+    """Whether the prior alone sees anything round the best candidate. A tuned network finds the likeness of
+    its texel even in noise or on a page of text; the prior was trained on those."""
+    (row, column), found_at = (
+        candidates.centre[scores.argmax()].tolist(),
+        float(candidates.zoom[scores.argmax()]),
     )
+    for zoom in sorted(zooms_of(pyramid, prior), key=lambda zoom: abs(math.log(zoom / found_at))):
+        window = around((row, column), (GLANCE / zoom) ** 2, pyramid.whole)
+        if (read(pyramid, zoom, prior, scorer.region, window=window).evidence > SOMETHING).any():
+            return True
+    return False
 
 
-def keep_labels(labels: Tensor, index: Tensor) -> Tensor:
-    """The label image in which `index[i] + 1` becomes i + 1, and every other label 0."""
-    table = labels.new_zeros(int(labels.max()) + 1)
-    table[index + 1] = torch.arange(1, len(index) + 1, device=labels.device)
-    return table[labels]
+def _magnification(diameters: Tensor, law: Law) -> float:
+    """The scale at which the law best fits the texels that were found regardless of size."""
+    if not len(diameters):
+        return 1.0
+    shifts = torch.linspace(-1, 1, 29) * math.log(MOST_SCALE)
+    sizes = diameters.sort().values[:: len(diameters) // 200 + 1].log()
+    kernel = (-(((sizes[:, None] - law.size - shifts[:, None, None]) / SIZE_UNIT) ** 2) / 2).exp()
+    weight = law.weight * law.size.exp()  # by width, so that a few specks or slivers have little say
+    nats = (kernel @ weight / weight.sum() + 0.02).log() @ sizes.softmax(0) - (
+        RESCALING_COST[0] + RESCALING_COST[1] / len(diameters)
+    ) * (shifts.abs() > 1e-3)
+    return math.exp(shifts[nats.argmax()])

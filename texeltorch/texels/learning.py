@@ -1,92 +1,108 @@
-"""Learning a texel model from pictures: discover the texel, refine its segmentation, unite its instances."""
+"""Learning a texel model from pictures: discover the texel, tune the network to it, unite its instances."""
 
 import logging
-import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from texeltorch.devices import pick_device
-from texeltorch.errors import NothingRepeatsError
-from texeltorch.images.picture import Picture
+from texeltorch.devices import own_numerics, pick_device
+from texeltorch.images.options import ReadSettings
 from texeltorch.images.read import as_pictures
+from texeltorch.options import split_options
+from texeltorch.segmentation.properties import subtrees_of
 from texeltorch.settings import LearnSettings
-from texeltorch.texels.bootstrap import refine, surest, unite
-from texeltorch.texels.discovery.levels import Seeds, find_seeds
-from texeltorch.texels.enlarging import resize_labels
-from texeltorch.texels.extraction import generic_view, keep_labels, refined_views
-from texeltorch.texels.magnification import Fit
+from texeltorch.texels.discovery import Survey, law_of
+from texeltorch.texels.finishing import working_zoom
 from texeltorch.texels.model import TexelModel
-from texeltorch.texels.occlusion.template import learn_template
-from texeltorch.texels.scenes import View, is_blank, montage
+from texeltorch.texels.occlusion.template import MOST_INSTANCES, Template, learn_template
+from texeltorch.texels.similarity import pair_similarity
+from texeltorch.texels.teaching import Taught, teach
+from texeltorch.texels.union import MOST_MEMBERS, TreeUnion, grow_union
+from texeltorch.trees.subtrees import Subtrees
+from texeltorch.views.pyramid import View
 
 log = logging.getLogger("texeltorch")
 
-SAMPLED_PICTURES = 3  # learned from; each more costs about a fifth more time
-# Where in a list of pictures to look for some that are not blank.
-TRIED_TWELFTHS = (0, 4, 8, 2, 6, 10, 1, 5, 9, 3, 7, 11)
-WORKING_DIAMETER = 35.0  # px to which larger texels are shrunk; more is truer, and slower as its square
-TEACHING_PIXELS = 350_000  # per picture, at most
-SURE, LIKELY = 0.4, 0.08  # the beliefs from which a first instance teaches, and is kept out of the background
+LEAST_DEVIATION = 0.7  # of the similarity's square root: one picture's members agree better than two's
 
 
 def learn(images: Any, **options: Any) -> TexelModel:
     """Learn the texel of a picture (a path, array or tensor), or of a list, folder or glob of them.
 
-    The options are the fields of `texeltorch.settings.LearnSettings`.
+    The options are the fields of `texeltorch.settings.LearnSettings`, and of `ReadSettings`.
     """
-    settings = LearnSettings(**options)
-    device = pick_device(settings.device)
-    pictures = _sample(images, settings)
-    log.info("Looking for what repeats")
-    seeds = find_seeds(pictures, settings, device)
-    zoom, diameter, view, labels, likely = _at_working_scale(pictures, seeds)
-    curves: dict[str, list[float]] = {"histogram/similarity": seeds.similarities.tolist()}
-    network = None
-    if settings.refine:
-        network, labels, curves["refine/loss"] = refine(view, labels, likely, settings)
+    settings, reading = split_options("learn", options, LearnSettings, ReadSettings)
+    return model_of(teach(as_pictures(images, reading), settings), settings)
+
+
+@own_numerics()
+def model_of(taught: Taught, settings: LearnSettings) -> TexelModel:
+    """The law, the union and the template of the texels that were found."""
     log.info("Uniting the instances")
-    regions = generic_view(view, diameter) if network is None else refined_views([view], network)[0]
-    scorer, found, union_curves = unite(regions, view, labels, settings)
+    surveys, device = taught.surveys, pick_device(settings.device)
+    union, members, curves = unite(surveys, settings, device)
+    law, network, prior = law_of(surveys), taught.segmenter.network, taught.segmenter.prior
     return TexelModel(
         settings=settings,
-        zoom=zoom,
-        diameter=2 * math.sqrt(float(regions.area[found.nodes].median()) / math.pi) / zoom,
-        longest=4 * float(regions.axes.major[found.nodes].max()),
-        grey=all(picture.is_grey for picture in pictures),
-        fit=Fit.of(found),
-        scorer=scorer,
-        weights=None if network is None else dict(network.state_dict()),
-        template=learn_template(view.rgb, found.labels, surest(found)[:32] + 1, view.valid),
-        levels=seeds.levels,
-        curves=curves | union_curves,
+        diameter=law.diameter(0.5),
+        widest=taught.widest,
+        weights=network.weights() if network else None,
+        prior=prior.weights() if prior else None,
+        standardised=True,
+        law=law.colourless() if all(one.pyramid.picture.is_grey for one in surveys) else law,
+        union=union,
+        members=members,
+        template=_template(max(surveys, key=lambda one: float(one.wholeness.sum())), device),
+        scorer=taught.scorer,
+        levels=taught.levels,
+        curves=curves | ({"refine/loss": taught.losses} if taught.losses else {}),
     )
 
 
-def _sample(images: Any, settings: LearnSettings) -> list[Picture]:
-    """A few pictures, spread over the list, that are not blank either in detail or as a whole."""
-    pictures, chosen = as_pictures(images), []
-    for index in dict.fromkeys(len(pictures) * twelfth // 12 for twelfth in TRIED_TWELFTHS):
-        picture = pictures[index].masked(settings.roi, settings.exclude)
-        if not (is_blank(picture, 1.0) and is_blank(picture, 300 / math.sqrt(math.prod(picture.shape)))):
-            chosen.append(picture)
-        if len(chosen) == SAMPLED_PICTURES:
-            break
-    if not chosen:
-        raise NothingRepeatsError(f"nothing repeats in {pictures[0].name}: it is blank, or only noise")
-    return chosen
+def _at_working_scale(survey: Survey) -> tuple[View, Tensor, Tensor]:
+    """The window where most texels were found, its label image, and its labels, the most whole first."""
+    candidates, texels = survey.candidates, survey.texels
+    size = candidates.area[texels].log()
+    rank = survey.wholeness.log() + candidates.features["convexity"][texels] + size.clamp(max=size.median())
+    best = rank.argsort(descending=True, stable=True)
+    window = candidates.grids[int(candidates.grid[texels[best[:MOST_MEMBERS]]].mode().values)].window
+    view = survey.pyramid.view(working_zoom(candidates.area[texels[best[:MOST_MEMBERS]]]), window)
+    labels = candidates.paint(texels, window, view.shape).long() * view.valid
+    return view, labels, best[torch.isin(best + 1, labels)] + 1
 
 
-def _at_working_scale(pictures: list[Picture], seeds: Seeds) -> tuple[float, float, View, Tensor, Tensor]:
-    """The zoom; and there the texel's diameter, the view, the sure ones' labels, the likely ones' mask."""
-    area = seeds.labels.flatten().bincount(minlength=len(seeds.belief) + 1)[1:].float()
-    sure = torch.nonzero((seeds.belief >= seeds.belief[:4].min().clamp(max=SURE)) & (area > 0))[:, 0]
-    width = 2 * (area[sure] / math.pi).sqrt() / seeds.zoom
-    diameter = math.exp(float(width @ width.log() / width.sum()))
-    room = seeds.zoom * math.sqrt(TEACHING_PIXELS * len(pictures) / seeds.labels.numel())
-    zoom = min(1.0, WORKING_DIAMETER / diameter, room)
-    view = montage(pictures, seeds.windows, zoom, area.device)
-    labels = resize_labels(seeds.labels.cpu(), view.shape).to(area.device).long()
-    likely = (labels > 0) & (labels <= (seeds.belief > LIKELY).sum().clamp(min=len(sure)))
-    return zoom, diameter * zoom, view, keep_labels(labels, sure[torch.isin(sure + 1, labels)]), likely
+def unite(
+    surveys: Sequence[Survey], settings: LearnSettings, device: torch.device
+) -> tuple[TreeUnion, Tensor, dict[str, list[float]]]:
+    """The union of the most whole texels, what `TexelModel.members` holds, and the curves of its learning."""
+    batches = []
+    for view, labels, best in map(_at_working_scale, surveys):
+        batches.append(
+            subtrees_of(view, labels, best[: max(4, min(len(best) * 2 // 3, MOST_MEMBERS // len(surveys)))])[
+                0
+            ]
+        )
+    trees = Subtrees.concatenate(batches).to(device)
+    union, curves = grow_union(trees, settings.K, settings.Lambda, settings.costs, settings.seed)
+    similarity = union.similarity(trees).clamp(min=0).sqrt().cpu()
+    width = torch.cat([one.candidates.area[one.texels] for one in surveys]).log().median() / 2
+    members = torch.stack(
+        [similarity.mean(), (similarity.var(correction=0) + LEAST_DEVIATION**2).sqrt(), width]
+    )
+    one, other = torch.triu_indices(len(trees), len(trees), 1, device=device)
+    pooled = union.generative.pooled
+    pairs = pair_similarity(trees[one], trees[other], pooled.variance[0], pooled.mean[0], settings.Lambda)
+    return union, members, {"histogram/similarity": pairs.tolist()} | curves
+
+
+def _template(survey: Survey, device: torch.device) -> Template:
+    view, labels, best = _at_working_scale(survey)
+    template = learn_template(
+        view.rgb.to(device), labels.to(device), best[:MOST_INSTANCES], view.valid.to(device)
+    )
+    return replace(
+        template, radius=template.radius * (view.window[1].stop - view.window[1].start) / view.shape[1]
+    )

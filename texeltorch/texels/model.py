@@ -2,34 +2,36 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from texeltorch.devices import pick_device, pictures_at_once
+from texeltorch.devices import own_numerics, pick_device
+from texeltorch.images.options import ReadSettings
 from texeltorch.images.picture import Picture
 from texeltorch.images.read import as_picture, as_pictures
-from texeltorch.refinement.network import Network
-from texeltorch.segmentation.cues import Units
+from texeltorch.network.unet import Network
+from texeltorch.options import split_options
+from texeltorch.segmentation.segmenters import WIDTHS, Segmenter
 from texeltorch.settings import ExtractSettings, LearnSettings
 from texeltorch.storage import from_state, save_model, to_state
-from texeltorch.texels.discovery.levels import Level
-from texeltorch.texels.enlarging import to_full_size
-from texeltorch.texels.extraction import Extraction, extract, generic_view, refined_views
-from texeltorch.texels.magnification import Fit
-from texeltorch.texels.occlusion.completion import complete
+from texeltorch.texels.extraction import score_picture
+from texeltorch.texels.finishing import Painted, completed, similarities, texel_features
+from texeltorch.texels.law import Law
+from texeltorch.texels.levels import Level
 from texeltorch.texels.occlusion.template import Template
-from texeltorch.texels.reading import Reader
 from texeltorch.texels.result import Texels
-from texeltorch.texels.scenes import View, is_blank
 from texeltorch.texels.scoring import Scorer
-from texeltorch.texels.tiles import Found, find_in_tiles
+from texeltorch.texels.selection import select
 from texeltorch.texels.union import TreeUnion
+from texeltorch.views.pyramid import Pyramid
 
-BATCH_PIXELS = 4_000_000  # of the pictures held at once; a larger one fills a GPU by itself
+SECOND_CHANCE = 1.5  # nats under the threshold from which the scorer's last step can still raise a candidate
+ON_THE_CPU = ("law", "scorer", "members", "levels")  # they meet only the candidates, which are there
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,38 +39,38 @@ class TexelModel:
     """What `texeltorch.learn` returns."""
 
     settings: LearnSettings
-    zoom: float  # working pixels per pixel of the training picture
     diameter: float  # of the median texel, in the training picture's pixels
-    longest: float  # length of the longest texel, in working pixels
-    grey: bool
-    fit: Fit  # to the training picture
+    widest: float  # px; finite if a hint chose the parts of some larger thing
+    weights: dict[str, Tensor] | None  # the tuned network's; None with refine=False
+    prior: dict[str, Tensor] | None  # the weights that it started from, if they are to have a say
+    standardised: bool  # whether the network takes standardised colours
+    law: Law
+    union: TreeUnion
+    members: Tensor  # (3,) the mean and deviation of their similarity to the union, and their mean log width
+    template: Template  # its radius is in the training picture's pixels
     scorer: Scorer
-    weights: dict[str, torch.Tensor] | None  # the network's; None with refine=False
-    template: Template
     levels: list[Level]  # the chosen one, then the runners-up
     curves: dict[str, list[float]]
 
     @property
-    def union(self) -> TreeUnion:
-        """The tree-union."""
-        return self.scorer.union
-
-    @property
     def device(self) -> torch.device:
-        """Where the model's tensors are."""
-        return self.scorer.mean.device
+        """Where the network, the union and the template are."""
+        return self.union.parent.device
 
     def extract(self, image: Any, threshold: float = 0.0, **options: Any) -> Texels:
         """Outline and measure every texel of a picture: a path, array or tensor.
 
         Scores are log-odds, so a `threshold` below 0 also gives the doubtful ones. The options are the
-        fields of `texeltorch.settings.ExtractSettings`.
+        fields of `texeltorch.settings.ExtractSettings` and `texeltorch.images.options.ReadSettings`.
         """
-        return next(self._outline([as_picture(image)], threshold, ExtractSettings(**options)))
+        settings, reading = split_options("extract", options, ExtractSettings, ReadSettings)
+        return self._on(settings.device)._outline(as_picture(image, reading), threshold, settings)
 
     def extract_many(self, images: Any, threshold: float = 0.0, **options: Any) -> Iterator[Texels]:
-        """`extract` for each picture of a list, folder or glob, in order. A GPU takes them in batches."""
-        return self._outline(as_pictures(images), threshold, ExtractSettings(**options))
+        """`extract` for each picture of a list, folder or glob, in order."""
+        settings, reading = split_options("extract_many", options, ExtractSettings, ReadSettings)
+        model = self._on(settings.device)
+        return (model._outline(picture, threshold, settings) for picture in as_pictures(images, reading))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file that `texeltorch.load` reads on any device."""
@@ -77,62 +79,38 @@ class TexelModel:
     @classmethod
     def from_state(cls, state: dict[str, Any], device: torch.device) -> "TexelModel":
         """The model that `save` wrote."""
-        return from_state(cls, state, device)
+        there, here = from_state(cls, state, device), from_state(cls, state, "cpu")
+        return cls(*(getattr(here if f.name in ON_THE_CPU else there, f.name) for f in fields(cls)))
 
     @cached_property
-    def network(self) -> Network | None:
-        """The network that segments this texture; None with refine=False."""
-        return None if self.weights is None else Network.of(self.weights)
+    def segmenter(self) -> Segmenter:
+        """What cuts this texture into regions."""
+        network = None if self.weights is None else Network.of(self.weights, self.standardised).frozen()
+        return Segmenter(network, None if self.prior is None else Network.of(self.prior).frozen())
 
-    def _outline(
-        self, pictures: Sequence[Picture], threshold: float, settings: ExtractSettings
-    ) -> Iterator[Texels]:
-        device = self.device if settings.device == "auto" else pick_device(settings.device)
-        if device.type != self.device.type or device.index not in (None, self.device.index or 0):
-            yield from self.from_state(to_state(self), device)._outline(pictures, threshold, settings)
-            return
-        zoom, extract_views = self.zoom / (settings.scale or 1), partial(self._extract, threshold)
-        masked = (picture.masked(settings.roi, settings.exclude) for picture in pictures)
-        for batch in _batches(masked, pictures_at_once(self.device)):
-            readers = [
-                None if is_blank(one, zoom) else Reader(one, self.device, extract_views) for one in batch
-            ]
-            Reader.read_ahead([reader for reader in readers if reader], zoom)
-            for picture, reader in zip(batch, readers, strict=True):
-                yield _texels(picture, self._read(reader, settings.scale))
+    def _on(self, name: str) -> "TexelModel":
+        device = self.device if name == "auto" else pick_device(name)
+        is_there = device.type == self.device.type and device.index in (None, self.device.index or 0)
+        return self if is_there else self.from_state(to_state(self), device)
 
-    def _read(self, reader: Reader | None, scale: float | None) -> Found:
-        """The texels at the working scale; none without a `reader`."""
-        if reader is None:
-            nothing = torch.zeros((2, 2), dtype=torch.int64, device=self.device)
-            empty = Found(nothing, self.scorer.mean[:0], complete(self.template, nothing))
-            return find_in_tiles(lambda _: empty, (2, 2), 1)
-        scale = scale or reader.scale(self.zoom, self.fit)
-        return reader.read(self.zoom / scale, self.template, self.longest)
-
-    def _extract(self, threshold: float, views: Sequence[View], units: Units | None) -> list[Extraction]:
-        if self.grey:
-            views = [replace(view, rgb=view.rgb.mean(0).expand_as(view.rgb)) for view in views]
-        if self.network is None:
-            regions = [generic_view(view, self.fit.diameter, units) for view in views]
-        else:
-            regions = refined_views(views, self.network, units)
-        return extract(views, regions, self.scorer, threshold)
-
-
-def _batches(pictures: Iterable[Picture], most: int) -> Iterator[list[Picture]]:
-    """Runs of at most `most` pictures, which end early once they hold BATCH_PIXELS."""
-    batch: list[Picture] = []
-    for picture in pictures:
-        batch.append(picture)
-        if len(batch) == most or sum(math.prod(one.shape) for one in batch) > BATCH_PIXELS:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
-
-
-def _texels(picture: Picture, found: Found) -> Texels:
-    found = to_full_size(found, picture.shape, picture.valid)
-    whole = {name: field.numpy() for name, field in vars(found.completion).items()}
-    return Texels(picture, found.labels.numpy(), found.scores.numpy(), **whole)
+    @own_numerics()
+    def _outline(self, picture: Picture, threshold: float, settings: ExtractSettings) -> Texels:
+        pyramid = Pyramid(picture.masked(settings.roi, settings.exclude))
+        candidates, scores, scale = score_picture(
+            pyramid, self.segmenter, self.scorer, self.law, settings.scale, self.widest
+        )
+        chosen = select(candidates, scores, threshold - SECOND_CHANCE)
+        painted = Painted.of(pyramid, candidates, chosen)
+        similarity = similarities(painted, self.union) if self.settings.parts else painted.area * math.nan
+        members = self.members + torch.tensor([0, 0, math.log(scale)])
+        scores = self.scorer.texel(texel_features(candidates, chosen, scores, painted, similarity, members))
+        best = scores.argsort(descending=True, stable=True)
+        best = best[((scores > threshold) & (painted.area > 0))[best]]
+        painted = painted.keep(best)
+        whole = completed(painted, self.template, float(self.template.radius) * scale)
+        arrays = {name: field.numpy() for name, field in vars(whole).items()}
+        limits = {
+            "smallest_findable": WIDTHS[0] / max(grid.zoom for grid in candidates.grids),
+            "least_score": threshold,
+        }
+        return Texels(pyramid.picture, painted.labels.numpy(), scores[best].numpy(), **arrays, **limits)  # type: ignore[arg-type]

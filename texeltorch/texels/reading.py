@@ -1,94 +1,92 @@
-"""One picture as a model sees it: at the right magnification, window by window."""
+"""Reading a picture at many zooms, tile by tile, into one set of candidates."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from texeltorch.errors import TexeltorchError
-from texeltorch.images.picture import Picture, Window
-from texeltorch.segmentation.cues import Units, measure_cues
-from texeltorch.texels.extraction import Extraction
-from texeltorch.texels.magnification import Fit, estimate_scale
-from texeltorch.texels.occlusion.completion import complete
-from texeltorch.texels.occlusion.template import Template
-from texeltorch.texels.scenes import View, scaled_shape, view_of, whole_of, window_of
-from texeltorch.texels.tiles import TILE, Found, find_in_tiles
+from texeltorch.images.picture import Window
+from texeltorch.segmentation.candidates import Candidates
+from texeltorch.segmentation.segmenters import WIDTHS, Features, Segmentation, Segmenter
+from texeltorch.views.pyramid import Pyramid
+from texeltorch.views.windows import shape_of, tiles, widened
 
-PROBE_PIXELS = 130_000  # working pixels from which a picture's scale is judged
-ONE_TILE = TILE**2  # a picture of no more is its own first probe, as that reading is then the result
-MOST_WORKING_PIXELS = 1_000_000_000
+TILE = 900  # px of a view; larger tiles waste less on margins and take more memory
+MARGIN = WIDTHS[1] / 2  # px round a tile; a longer thing that a tile cuts is whole at a coarser zoom
+COARSEST_SIDE = 56  # px; the picture is shrunk until its shorter side would be less than this
+MOST_AREA = 0.25  # of the picture; anything larger is a dish or a tray
+MOST_COVER = 5.0  # times that a view's candidates may cover it; the work on their overlaps is its square
+HOPELESS = -3.5  # log-odds under which a region is no candidate; lower finds a little more, slowly
+NEAR_COPY = 0.85  # of a region that has this share of its parent, and the parent, only the better is kept
+PLACE = 0.35  # in widths, and in log area: regions that agree so closely in place and size are copies
+
+Judge = Callable[[Features], Tensor]
 
 
-Extract = Callable[[Sequence[View], Units | None], list[Extraction]]
+def zooms_of(pyramid: Pyramid, segmenter: Segmenter) -> list[float]:
+    """Every zoom at which the picture can be read, the finest first."""
+    steps = math.log(
+        max(1.0, segmenter.finest_zoom * min(pyramid.shape) / COARSEST_SIDE), segmenter.zoom_step
+    )
+    return [segmenter.finest_zoom / segmenter.zoom_step**step for step in range(1 + int(steps))]
 
 
-class Reader:
-    """Applies `extract` to the windows of a picture. A window read to judge the scale is not read again."""
-
-    def __init__(self, picture: Picture, device: torch.device, extract: Extract) -> None:
-        self.picture, self.device, self.extract = picture, device, extract
-        self.probes: dict[tuple[int, ...], tuple[View, Extraction]] = {}
-
-    @staticmethod
-    def read_ahead(readers: Sequence["Reader"], zoom: float) -> None:
-        """Read the pictures that are one tile at `zoom` as one batch. The readers are of one model."""
-        small = [reader for reader in readers if _is_one_tile(reader.picture, zoom)]
-        if not small:
-            return
-        places = [
-            (whole_of(reader.picture), scaled_shape(whole_of(reader.picture), zoom)) for reader in small
-        ]
-        views = [view_of(r.picture, *place, r.device) for r, place in zip(small, places, strict=True)]
-        for reader, place, view, found in zip(
-            small, places, views, small[0].extract(views, None), strict=True
-        ):
-            reader.probes[_key(*place)] = view, found
-
-    def scale(self, zoom: float, learned: Fit) -> float:
-        """The width of this picture's texels over that of the learned ones; 1 unless they fit badly."""
-        whole, window = whole_of(self.picture), window_of(self.picture, PROBE_PIXELS / zoom**2)
-        if self._probe(whole if _is_one_tile(self.picture, zoom) else window, zoom).resembles(learned):
-            return 1.0
-        return estimate_scale(lambda scale: self._probe(window, zoom / scale), learned)
-
-    def read(self, zoom: float, template: Template, longest: float) -> Found:
-        """Every texel of the picture at `zoom`, in the pixels of that size."""
-        shape, units = scaled_shape(whole_of(self.picture), zoom), None
-        if math.prod(shape) > MOST_WORKING_PIXELS:
-            size = f"{shape[1]}x{shape[0]}"
-            raise TexeltorchError(f"{self.picture.name} would be enlarged to {size} pixels: check scale=")
-        if math.prod(shape) > ONE_TILE:  # an empty tile must not take its noise for strong edges
-            window = window_of(self.picture, PROBE_PIXELS / zoom**2)
-            units = measure_cues(
-                view_of(self.picture, window, scaled_shape(window, zoom), self.device).rgb
-            ).units
-
-        def find(tile: Window) -> Found:
-            rows, columns = (
-                slice(span.start * full // small, -(-span.stop * full // small))
-                for span, full, small in zip(tile, self.picture.shape, shape, strict=True)
+def read(
+    pyramid: Pyramid,
+    zoom: float,
+    segmenter: Segmenter,
+    judge: Judge,
+    widest: float = math.inf,
+    window: Window | None = None,
+) -> Candidates:
+    """The candidates that a window, or the whole picture, shows at one zoom, up to a diameter of `widest`."""
+    window, batches = window or pyramid.whole, []
+    is_small = math.prod(shape_of(window)) * zoom**2 <= (TILE + 2 * MARGIN) ** 2
+    for core in [window] if is_small else tiles(window, TILE / zoom):
+        view = pyramid.view(zoom, widened(core, MARGIN / zoom, window))
+        found = segmenter(view)
+        evidence = judge(found.features)
+        kept = (evidence > HOPELESS) & _best_of_near_copies(found, evidence)
+        kept &= (
+            found.regions.area[found.nodes]
+            < min(MOST_AREA * math.prod(pyramid.shape), math.pi * widest**2 / 4) * zoom**2
+        )
+        # A tile supplies what its own edges do not cut and what has its centre in the core, or very near it.
+        box = found.regions.box[found.nodes]
+        for axis, (span, own, whole) in enumerate(zip(view.window, core, pyramid.whole, strict=True)):
+            low, high = box[:, axis], box[:, axis + 2]
+            kept &= ((low > 0.5) | (span.start == whole.start)) & (
+                (high < view.shape[axis] - 0.5) | (span.stop == whole.stop)
             )
-            view, found = self._read((rows, columns), scaled_shape(tile, 1), units)
-            return Found(found.labels, found.scores, complete(template, found.labels, view.valid))
-
-        return find_in_tiles(find, shape, longest)
-
-    def _probe(self, window: Window, zoom: float) -> Fit:
-        size = scaled_shape(window, zoom)
-        _, found = self.probes[_key(window, size)] = self._read(window, size, None)
-        return Fit.of(found)
-
-    def _read(self, window: Window, size: tuple[int, int], units: Units | None) -> tuple[View, Extraction]:
-        if known := self.probes.get(_key(window, size)):
-            return known
-        view = view_of(self.picture, window, size, self.device)
-        return view, self.extract([view], units)[0]
+            centre = (low + high) / 2 + span.start * zoom
+            kept &= (centre > own.start * zoom - 2) & (centre < own.stop * zoom + 2)
+        best, copies = _best_of_each_place(found, evidence, kept.nonzero()[:, 0])
+        few = found.regions.area[found.nodes[best]].cumsum(0) < MOST_COVER * math.prod(view.shape)
+        batch = Candidates.of(view, zoom, found, best[few], evidence)
+        batch.features["copies"] = copies[few].log()
+        batches.append(batch)
+    return Candidates.concatenate(batches)
 
 
-def _is_one_tile(picture: Picture, zoom: float) -> bool:
-    return math.prod(picture.shape) * zoom**2 <= ONE_TILE
+def _best_of_near_copies(found: Segmentation, evidence: Tensor) -> Tensor:
+    regions, nodes = found.regions, found.nodes
+    parent = regions.parent[nodes]
+    own = torch.full_like(regions.area, -math.inf).index_put_((nodes,), evidence)
+    near = regions.area[nodes] > NEAR_COPY * regions.area[parent]
+    below = torch.full_like(own, -math.inf).scatter_reduce_(0, parent[near], evidence[near], "amax")
+    return (evidence >= below[nodes]) & ~(near & (own[parent] > evidence))
 
 
-def _key(window: Window, size: tuple[int, int]) -> tuple[int, ...]:
-    return window[0].start, window[0].stop, window[1].start, window[1].stop, *size
+def _best_of_each_place(found: Segmentation, evidence: Tensor, among: Tensor) -> tuple[Tensor, Tensor]:
+    """The best of each set of copies, best first, and how many each stands for. Trees often agree."""
+    among = among[evidence[among].argsort(descending=True, stable=True)]
+    size = (found.regions.area[found.nodes[among]].log() / PLACE).round()
+    place = (found.regions.centroid[found.nodes[among]] / (PLACE * (size[:, None] * PLACE / 2).exp())).long()
+    _, first, copies = np.unique(
+        ((size.long() << 40) + (place[:, 0] << 20) + place[:, 1]).numpy(),
+        return_index=True,
+        return_counts=True,
+    )
+    return among[np.sort(first)], torch.from_numpy(copies[first.argsort()]).float()

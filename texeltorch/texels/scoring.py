@@ -1,144 +1,146 @@
-"""The one scorer: how well a candidate subtree fits the tree-union, root and parts, in log-odds."""
+"""The one scorer. `python -m fitting.scorer` fits all its weights on drawn scenes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from texeltorch.refinement.trees import INSIDE, SADDLE, WALL, is_refined
-from texeltorch.segmentation.hierarchies import COLOUR, COLOUR_SQUARED, LOG_EDGE, VALLEY
-from texeltorch.segmentation.properties import subtrees
-from texeltorch.segmentation.regions import Regions
-from texeltorch.settings import LearnSettings
-from texeltorch.texels.union import TreeUnion, grow_union
-from texeltorch.trees.subtrees import Subtrees
+from texeltorch.segmentation.candidates import Candidates
+from texeltorch.segmentation.patterns import PATTERNS
+from texeltorch.segmentation.segmenters import Features
+from texeltorch.storage import from_state
+from texeltorch.texels.law import Law
+
+SHIPPED = Path(__file__).with_name("scorers.pt")
+TWIN = 0.65  # IoU from which two candidates are readings of one thing
+NESTED = 0.7  # share of a candidate within a larger one, from which it is a part of that
+ABSENT = -6.0  # the log-odds of a whole, part or twin that is not there
 
 
-class Property(NamedTuple):
-    """How a property counts. A candidate z deviations from the members pays cost x log(1 + z^2 / 2) nats."""
+@dataclass(frozen=True)
+class Perceptron:
+    """Log-odds from named features. One that is absent or NaN counts as unknown."""
 
-    least_deviation: float  # members of one picture agree better than those of two
-    generic: tuple[float, float]  # the cost below and above the members, on the generic trees
-    refined: tuple[float, float]  # on the network's, which has judged the colours already
-    of_the_whole: bool = False  # whether the frame changes it when it cuts a texel
+    names: list[str]
+    mean: Tensor  # (D,)
+    deviation: Tensor  # (D,)
+    weights: list[Tensor]  # the first layer takes the D features, and whether each is unknown
+    biases: list[Tensor]
+
+    def __call__(self, features: Features) -> Tensor:
+        return self.of_table(table_of(features, self.names))
+
+    def of_table(self, table: Tensor) -> Tensor:
+        """(N,) from (N, D) features."""
+        x = torch.cat([((table - self.mean) / self.deviation).nan_to_num().clamp(-5, 5), table.isnan()], 1)
+        for weight, bias in zip(self.weights[:-1], self.biases, strict=False):
+            x = F.silu(F.linear(x, weight, bias))
+        return F.linear(x, self.weights[-1], self.biases[-1])[:, 0]
 
 
-PROPERTIES = {
-    "area": Property(0.25, (0.55, 1.4), (0.35, 2.5), True),  # hiding makes smaller; only clumps are larger
-    "elongation": Property(0.12, (0.55, 0.15), (0.9, 0.25), True),
-    "lightness": Property(0.06, (0.25, 0.45), (0.15, 0.1)),
-    "green-red": Property(0.04, (0.4, 0.4), (0.05, 0.05)),
-    "blue-yellow": Property(0.04, (0.4, 0.4), (0.05, 0.05)),
-    "contrast": Property(0.2, (0.9, 0.1), (0.25, 0.6)),
-    "convexity": Property(0.25, (0.1, 0.0), (0.3, 0.0)),
-    "ellipticity": Property(0.35, (0.4, 0.0), (0.2, 0.0), True),
-    "edge": Property(0.2, (0.7, 0.0), (0.2, 0.0)),
-    "valley": Property(0.25, (0.1, 0.0), (0.6, 0.0)),
-    "parts": Property(0.7, (0.4, 0.0), (0.65, 0.0), True),  # the root of the similarity S to the union
-}
-CHROMA, FORM, PARTS = slice(3, 5), slice(6, 8), 10  # columns
-GENERIC_OFFSET, REFINED_OFFSET = 3.1, -12.4  # nats; higher finds more, and more that is false
-FRAME_PARDON = 0.5  # share of the costs `of_the_whole` that a texel cut by the frame is spared
-CUT = 0.05  # share of its outline on the frame from which a texel counts as cut
-SMALLEST = 12  # px at the working scale
-# Log-odds of a root under which its parts, which can only lower them, count as unmatched.
-LEAST_MATCHED = -2.0
+def table_of(features: Features, names: list[str]) -> Tensor:
+    """(N, D), with NaN for the features that are absent."""
+    unknown = torch.full_like(next(iter(features.values())), math.nan)
+    return torch.stack([features.get(name, unknown) for name in names], 1)
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """The union's parts are Gaussians; its root is Student's t, so that no one odd property is a veto."""
+    """Three steps, each of which knows more of fewer regions."""
 
-    union: TreeUnion
-    mean: Tensor  # (P,) of the members' PROPERTIES
-    deviation: Tensor  # (P,)
-    with_parts: bool
+    region: Perceptron  # is this region a thing? From its own features
+    candidate: (
+        Perceptron  # is it a texel, and well outlined? Also from its place in the hierarchy, and the law
+    )
+    texel: Perceptron  # is this chosen candidate right? Also from its parts' similarity to the union
 
-    def score(
-        self, views: Sequence[Regions], threshold: float, grey: Sequence[bool]
-    ) -> list[tuple[Tensor, Tensor]]:
-        """Each view's regions above `threshold`, and their scores. A `grey` view says nothing of hue."""
-        nodes = [_candidates(regions) for regions in views]
-        properties = list(map(_root_properties, views, nodes))
-        for own, is_grey in zip(properties, grey, strict=True):
-            if is_grey:
-                own[:, CHROMA] = self.mean[CHROMA]
-            own[:, PARTS] = self.mean[PARTS]
-        scores = list(map(self._log_odds, views, nodes, properties))
-        if self.with_parts:
-            hopeful = [own > max(threshold, LEAST_MATCHED) for own in scores]
-            trees = [subtrees(one, own[at]) for one, own, at in zip(views, nodes, hopeful, strict=True)]
-            fits = _parts_fit(self.union, Subtrees.concatenate(trees)).split([*map(len, trees)])
-            for own, at, fit in zip(properties, hopeful, fits, strict=True):
-                own[:, PARTS] = 0
-                own[at, PARTS] = fit
-            scores = list(map(self._log_odds, views, nodes, properties))
-        return [(at[own > threshold], own[own > threshold]) for at, own in zip(nodes, scores, strict=True)]
+    def scores(self, candidates: Candidates, law: Law | None, parts: bool = False) -> Tensor:
+        """(N,) by the second step. It was fitted on whole things; if a hint has chosen `parts` of things
+        instead, their looks must make up for that."""
+        features = candidate_features(candidates, law)
+        if not parts:
+            return self.candidate(features)
+        lead = features["likeness of looks"] - features["usual likeness of looks"].clamp(min=-2)
+        return self.candidate(features).clamp(min=-1) + 3 * (lead + 0.6).clamp(max=0.6)
 
-    def _log_odds(self, regions: Regions, nodes: Tensor, properties: Tensor) -> Tensor:
-        table, refined, cut = PROPERTIES.values(), is_refined(regions), regions.cut[nodes] > CUT
-        below, above = properties.new_tensor([row.refined if refined else row.generic for row in table]).T
-        pardon = cut[:, None] * properties.new_tensor([FRAME_PARDON * row.of_the_whole for row in table])
-        z = (properties - self.mean) / self.deviation
-        cost = (torch.log1p(z * z / 2) * torch.where(z < 0, below, above) * (1 - pardon)).sum(1)
+    def less(self, nats: float) -> "Scorer":
+        """The scorer whose final scores are lower by so much."""
+        *hidden, last = self.texel.biases
+        return replace(self, texel=replace(self.texel, biases=[*hidden, last - nats]))
 
-        return _evidence(regions, nodes, (properties - self.mean)[:, FORM].mean(1)) - cost
+    @staticmethod
+    def shipped(refine: bool) -> "Scorer":
+        """For the network's trees, or for the weightless ones."""
+        return from_state(
+            Scorer, torch.load(SHIPPED, weights_only=True)["network" if refine else "weightless"], "cpu"
+        )
 
 
-def _evidence(regions: Regions, nodes: Tensor, rounder: Tensor) -> Tensor:
-    """Nats for each region being a thing at all. `rounder` is its form's lead over the members'."""
-    size = regions.area[nodes].log().clamp(max=6) - 6  # chance makes small regions more often
-    outline, join, cut = regions.outline[nodes], regions.join[nodes], regions.cut[nodes] > CUT
-    if not is_refined(regions):
-        closure = 0.3 * (outline[:, LOG_EDGE] - join[:, LOG_EDGE])
-        return closure + 0.6 * rounder + 0.7 * size - 0.25 * cut + GENERIC_OFFSET
-    parting = (regions.join[regions.parent[nodes], WALL].clamp(max=0.5) + 0.02).log()  # from its other half
-    closure = 6.7 * outline[:, WALL] + 12 * outline[:, SADDLE] + 1.1 * parting - 2.3 * join[:, WALL]
-    return closure + 3 * regions.fill[nodes, INSIDE] + 0.7 * (rounder + size) - 0.2 * cut + REFINED_OFFSET
+def candidate_features(candidates: Candidates, law: Law | None) -> Features:
+    """All that `Scorer.candidate` weighs.
 
+    Before a `law` is learned, that of whatever seems a thing in the picture stands in, at all levels at once.
+    Then it also counts whether a candidate's look-alikes keep the same company: whether they all have parts
+    of one size in one place, or all lie within wholes.
+    """
+    evidence, pairs, zoom = candidates.evidence, candidates.overlaps, candidates.zoom.log2()
+    one, other, iou = pairs.one, pairs.other, pairs.iou
+    chance, growth = evidence.sigmoid(), (candidates.area[other] / candidates.area[one]).log()
 
-def learn_scorer(
-    regions: Regions, members: Tensor, settings: LearnSettings
-) -> tuple[Scorer, dict[str, list[float]]]:
-    """The union of the subtrees at `members`, and the curves of its learning."""
-    trees = subtrees(regions, members)
-    union, curves = grow_union(trees, settings.K, settings.Lambda, settings.costs, settings.seed)
-    properties = _root_properties(regions, members)
-    properties[:, PARTS] = _parts_fit(union, trees)
-    low, middle, high = properties.quantile(properties.new_tensor([0.16, 0.5, 0.84]), dim=0)
-    least = properties.new_tensor([row.least_deviation for row in PROPERTIES.values()])
-    return Scorer(union, middle, torch.hypot((high - low) / 2, least), settings.parts), curves
+    def best(values: Tensor, among: Tensor, otherwise: float) -> Tensor:
+        return torch.full_like(evidence, otherwise).scatter_reduce_(0, one[among], values[among], "amax")
 
+    def total(values: Tensor, among: Tensor) -> Tensor:
+        return torch.zeros_like(evidence).index_add_(0, one, values * among)
 
-def _candidates(regions: Regions) -> Tensor:
-    """The regions worth scoring."""
-    worth = (regions.area >= SMALLEST) & (regions.cut < 0.7)
-    if is_refined(regions):
-        worth &= (regions.outline[:, WALL] > 0.25) & (regions.fill[:, INSIDE] > 0.3)
-        parting = regions.join[regions.parent]
-        worth &= (parting[:, SADDLE] > 0.4) & (parting[:, WALL] > 0.05)
-    return worth.nonzero()[:, 0]
-
-
-def _parts_fit(union: TreeUnion, trees: Subtrees) -> Tensor:
-    return union.similarity(trees).clamp(min=0).sqrt()
-
-
-def _root_properties(regions: Regions, nodes: Tensor) -> Tensor:
-    """(N, P) in the order of PROPERTIES; zero for the parts, which only matching gives."""
-    fill, area = regions.fill[nodes], regions.area[nodes]
-    contrast = (fill[:, COLOUR_SQUARED] - fill[:, COLOUR].square().sum(1)).clamp(min=0).sqrt()
-    columns = [
-        area.log(),
-        (regions.axes.major / regions.axes.minor)[nodes].log(),
-        *fill[:, COLOUR].T,
-        (contrast + 0.02).log(),
-        regions.convexity[nodes],
-        regions.ellipticity[nodes],
-        regions.outline[nodes, LOG_EDGE],
-        (regions.outline[nodes, VALLEY] + 0.05).log(),
-        torch.zeros_like(area),
-    ]
-    return torch.stack(columns, 1)
+    twin = iou > TWIN
+    whole, part = ~twin & (pairs.share > NESTED), ~twin & (pairs.other_share > NESTED)
+    twins = chance + total(chance[other], twin)
+    once = (chance.square() / twins)[other]  # the chance of a thing, shared out among its twins
+    offset = (candidates.centre[one] - candidates.centre[other]).norm(dim=1) / candidates.diameter[one]
+    parts = total(once, part)
+    company = {
+        "evidence": evidence,
+        "pattern": torch.stack([candidates.features[name] for name in PATTERNS]).amax(0),
+        "wholes": total(once, whole),
+        "area of wholes": total(once * growth, whole),
+        "evidence of a whole": best(evidence[other], whole, ABSENT),
+        "parts": parts.log1p(),
+        "area of parts": total(once * pairs.share, part),
+        "area of the likeliest part": best(chance[other] * pairs.share, part, 0),
+        "offset of parts": total(once * offset, part) / (parts + 0.05),
+    }
+    likeness = (
+        law.likeness(candidates)
+        if law
+        else Law.of(candidates, chance.pow(3) / twins).likeness(candidates, company)
+    )
+    features = (
+        candidates.features
+        | company
+        | likeness
+        | {
+            "finer zooms": (candidates.finest_zoom.log2() - zoom).clamp(max=1.5),
+            "twin at a finer zoom": best(iou, zoom[other] > zoom[one], 0),
+            "twin at a coarser zoom": best(iou, zoom[other] < zoom[one], 0),
+            "twins": twins,
+            "agreement of twins": total(chance[other] * iou.pow(4), twin),
+            "area against its twins": total(chance[other] * growth, twin) / twins,
+        }
+    )
+    kin = {
+        "twin": twin,
+        "whole": whole,
+        "part": part,
+        "large part": part & (growth > -1.5),
+        "rival": ~(twin | whole | part),
+    }
+    for name, among in kin.items():
+        features[f"evidence of a {name}"] = best(evidence[other], among, ABSENT)
+        features[f"likeness of a {name}"] = best(
+            (likeness["likeness of all"] + F.logsigmoid(evidence))[other], among, 2 * ABSENT
+        )
+    return features

@@ -1,32 +1,39 @@
-"""The best set of candidates that do not overlap."""
+"""The best set of candidates that do not overlap (ICCV 2007, section 6)."""
 
+import math
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from texeltorch.segmentation.regions import Regions
+from texeltorch.segmentation.candidates import Candidates
 
-SHARED = 0.2  # of its area, a texel may lose to better ones; trees disagree about the odd cell
+SHARED = 0.3  # of its area, a texel may lose to better ones; zooms disagree about an outline
+DETAIL, FINE_ENOUGH = 1.5, 45.0  # nats for each e-fold of a candidate's width in its view, up to so many px
+SWALLOWED = 0.6  # of a better texel's area, within a worse candidate, rules that out
 
 
-def select(regions: Regions, nodes: Tensor, scores: Tensor) -> Tensor:
-    """Positions in `nodes`, best first, as if each in turn were taken unless better ones cover it.
+def precedence(candidates: Candidates, scores: Tensor) -> Tensor:
+    """(N,) the order of selection. Of two readings of one thing, the finer has the truer outline."""
+    return scores + DETAIL * (candidates.diameter * candidates.zoom).clamp(max=FINE_ENOUGH).log()
 
-    A round decides every candidate none of whose cells a better undecided one also claims.
-    """
-    order = scores.argsort(descending=True, stable=True)
-    owner, cells = regions.members(nodes[order])
-    area, size = regions.area[nodes[order]], regions.cell_area.float()
-    taken = torch.zeros_like(size, dtype=torch.bool)
-    accepted = torch.zeros_like(order, dtype=torch.bool)
-    while len(owner):
-        best = torch.zeros_like(regions.cell_area).scatter_reduce(0, cells, owner, "amin", include_self=False)
-        rivalled = torch.zeros_like(area).index_add_(
-            0, owner, size[cells] * (taken[cells] | (best[cells] != owner))
-        )
-        wins = (rivalled <= SHARED * area)[owner]
-        accepted[owner[wins]] = True
-        taken[cells[wins]] = True
-        lost = torch.zeros_like(area).index_add_(0, owner, size[cells] * taken[cells])
-        undecided = (lost <= SHARED * area)[owner]
-        owner, cells = owner[undecided], cells[undecided]
-    return order[accepted]
+
+def select(candidates: Candidates, scores: Tensor, threshold: float) -> Tensor:
+    """Those above `threshold`, best first: each in turn is taken unless better ones cover it or lie in it."""
+    pairs, above = candidates.overlaps, scores > threshold
+    live = (above[pairs.one] & above[pairs.other]).nonzero()[:, 0]
+    live = live[pairs.one[live].argsort(stable=True)]
+    first = torch.searchsorted(pairs.one[live], torch.arange(len(scores) + 1)).tolist()
+    other, loss = pairs.other[live].numpy(), (pairs.other_share + (pairs.share > SWALLOWED))[live].numpy()
+    lost, taken = np.zeros(len(scores), np.float32), []
+    for index in (
+        precedence(candidates, scores)
+        .masked_fill(~above, -math.inf)
+        .argsort(descending=True, stable=True)[: int(above.sum())]
+        .tolist()
+    ):
+        if lost[index] <= SHARED:
+            taken.append(index)
+            rivals = slice(first[index], first[index + 1])
+            lost[other[rivals]] += loss[rivals]
+    return torch.tensor(taken, dtype=torch.long)

@@ -1,0 +1,1 @@
+"""The commands that make what texeltorch ships, the prior and the scorer, from drawn scenes alone."""
