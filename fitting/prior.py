@@ -1,6 +1,8 @@
 """Train the prior on drawn scenes, and write it into the package.
 
 python -m fitting.prior [--scenes N] [--steps N] [--seed N] [--out FILE]
+
+The options size the first phase. A short second one, on harder scenes, follows it.
 """
 
 import argparse

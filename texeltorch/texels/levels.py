@@ -1,7 +1,7 @@
 """Choosing the level (ICCV 2007, section 3): part or whole, texel or clump, by description length.
 
 A candidate's score is a log-odds: the nats by which calling it a texel shortens the description. A level is
-a population of candidates of one size and look. It saves what its members save, less the best two, which
+a population of candidates of one size and look. It saves what its members save, but two of them
 are spent on describing its law; so what occurs once or twice saves nothing. A whole also saves what its parts
 would have, as far as those keep its company: fully if such parts never occur elsewhere, and hardly at all if
 it is a chance clump of things that mostly lie alone.
