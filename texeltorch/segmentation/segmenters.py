@@ -72,9 +72,10 @@ class Segmenter:
             planes, embedding = self.network.predict(
                 picture := self.network.input_of(view.rgb, view.exposure)
             )
-            if self.prior is not None:
-                planes = _with_second_opinion(planes, self.prior.predict(picture)[0])
-            regions = _network_regions(view, planes.sigmoid_())
+            prior = planes if self.prior is None else self.prior.predict(picture)[0]
+            vouched = prior[0].sigmoid()
+            planes = planes if self.prior is None else _with_second_opinion(planes, prior)
+            regions = _network_regions(view, planes.sigmoid_(), vouched)
         width = 2 * (regions.area / math.pi).sqrt()
         nodes = ((width > WIDTHS[0]) & (width < WIDTHS[1]) & (regions.fill[:, ADDED_FILL] > 0.5)).nonzero()[
             :, 0
@@ -82,7 +83,10 @@ class Segmenter:
         fills, seams = (
             (("inside", "outline", "depth", "doubt"), ("wall", "saddle")) if self.network else WEIGHTLESS
         )
-        return Segmentation(regions, nodes, _features(regions, nodes, fills, seams), embedding)
+        features = _features(regions, nodes, fills, seams)
+        if self.prior is not None:
+            features["inside by the prior"] = regions.fill[nodes, -1]
+        return Segmentation(regions, nodes, features, embedding)
 
 
 def _with_second_opinion(tuned: Tensor, prior: Tensor) -> Tensor:
@@ -94,7 +98,7 @@ def _with_second_opinion(tuned: Tensor, prior: Tensor) -> Tensor:
     return planes
 
 
-def _network_regions(view: View, planes: Tensor) -> Regions:
+def _network_regions(view: View, planes: Tensor, vouched: Tensor) -> Regions:
     """The basins of the planes, joined by average linkage. The background is one cell, and joins last."""
     inside, outline, depth = planes * view.valid
     foreground = inside > 0.5
@@ -102,7 +106,7 @@ def _network_regions(view: View, planes: Tensor) -> Regions:
     cells = (basins(torch.where(foreground, relief, 2)) + 1) * foreground
     doubt = inside * (1 - inside) + outline * (1 - outline)
     wall, saddle = torch.maximum(outline, 1 - inside), 1 - depth
-    mosaic = mosaic_of(measure_cues(view), cells, [inside, outline, depth, doubt], [wall, saddle])
+    mosaic = mosaic_of(measure_cues(view), cells, [inside, outline, depth, doubt, vouched], [wall, saddle])
     between = np.where(
         mosaic.value_per_cell(foreground.numpy())[mosaic.ends].all(0), mosaic.seam[:, ADDED_SEAM:].sum(1), 1e3
     )

@@ -11,15 +11,14 @@ from texeltorch.segmentation.candidates import Candidates
 from texeltorch.segmentation.segmenters import Segmenter
 from texeltorch.texels.law import SIZE_UNIT, Law
 from texeltorch.texels.reading import read, zooms_of
-from texeltorch.texels.scoring import Scorer
+from texeltorch.texels.scoring import TWIN, Scorer
 from texeltorch.texels.selection import select
 from texeltorch.views.pyramid import Pyramid
-from texeltorch.views.windows import around
 
 # Quantiles of the texels' diameters, and the px that each must have at the finest zoom. More is truer, and
 # slower as its square.
 LEAST_WIDTHS = {0.1: 16.0, 0.5: 27.0}
-GLANCE, SOMETHING = 160, -1.0  # px of a view, and the nats that the prior must give one region within them
+LEAST_VOUCHING = 0.6  # under which a picture is empty; see `_vouching`
 MOST_SCALE = 4.0  # a magnification is sought up to this many times the learned one, and down to its inverse
 # Nats for each texel, and once for all, by which another magnification must fit better than the learned one.
 RESCALING_COST = 0.3, 10.0
@@ -56,29 +55,21 @@ def score_picture(
     if scale is None:
         scale = _magnification(diameters, law)
         scores = scorer.scores(candidates, law.scaled(scale), widest < math.inf)
-    if (
-        segmenter.prior
-        and len(scores)
-        and not _sees_a_thing(pyramid, Segmenter(segmenter.prior), scorer, candidates, scores)
-    ):
+    if segmenter.prior and _vouching(candidates, scores) < LEAST_VOUCHING:
         scores = torch.full_like(scores, -math.inf)
     return Scored(candidates, scores, scale)
 
 
-def _sees_a_thing(
-    pyramid: Pyramid, prior: Segmenter, scorer: Scorer, candidates: Candidates, scores: Tensor
-) -> bool:
-    """Whether the prior alone sees anything round the best candidate. A tuned network finds the likeness of
-    its texel even in noise or on a page of text; the prior was trained on those."""
-    (row, column), found_at = (
-        candidates.centre[scores.argmax()].tolist(),
-        float(candidates.zoom[scores.argmax()]),
-    )
-    for zoom in sorted(zooms_of(pyramid, prior), key=lambda zoom: abs(math.log(zoom / found_at))):
-        window = around((row, column), (GLANCE / zoom) ** 2, pyramid.whole)
-        if (read(pyramid, zoom, prior, scorer.region, window=window).evidence > SOMETHING).any():
-            return True
-    return False
+def _vouching(candidates: Candidates, scores: Tensor) -> float:
+    """How far the prior alone takes the best texels for things, each at the zoom that suits it; 0 to 1.
+
+    A tuned network finds its texel's likeness even in noise or on a page of text. The prior has seen those.
+    """
+    pairs, inside = candidates.overlaps, candidates.features["inside by the prior"]
+    twin = pairs.iou > TWIN
+    inside = inside.scatter_reduce(0, pairs.one[twin], inside[pairs.other[twin]], "amax")
+    best = select(candidates, scores, min(0.0, float(scores.max()) - 1)) if len(scores) else []
+    return float(inside[best].quantile(0.75)) if len(best) else 0.0
 
 
 def _magnification(diameters: Tensor, law: Law) -> float:
