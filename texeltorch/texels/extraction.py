@@ -55,7 +55,7 @@ def score_picture(
     if scale is None:
         scale = _magnification(diameters, law)
         scores = scorer.scores(candidates, law.scaled(scale), widest < math.inf)
-    if segmenter.prior and _vouching(candidates, scores) < LEAST_VOUCHING:
+    if segmenter.prior and len(scores) and _vouching(candidates, scores) < LEAST_VOUCHING:
         scores = torch.full_like(scores, -math.inf)
     return Scored(candidates, scores, scale)
 
@@ -68,8 +68,7 @@ def _vouching(candidates: Candidates, scores: Tensor) -> float:
     pairs, inside = candidates.overlaps, candidates.features["inside by the prior"]
     twin = pairs.iou > TWIN
     inside = inside.scatter_reduce(0, pairs.one[twin], inside[pairs.other[twin]], "amax")
-    best = select(candidates, scores, min(0.0, float(scores.max()) - 1)) if len(scores) else []
-    return float(inside[best].quantile(0.75)) if len(best) else 0.0
+    return float(inside[select(candidates, scores, min(0.0, float(scores.max()) - 1))].quantile(0.75))
 
 
 def _magnification(diameters: Tensor, law: Law) -> float:
