@@ -13,6 +13,7 @@ from texeltorch.errors import NothingRepeatsError, TexeltorchError
 
 if TYPE_CHECKING:
     from texeltorch.classification.classifier import Classifier, learn_classes
+    from texeltorch.images.annotations import Annotation
     from texeltorch.storage import load
     from texeltorch.texels.learning import learn
     from texeltorch.texels.model import TexelModel
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 __all__ = [
+    "Annotation",
     "Classifier",
     "NothingRepeatsError",
     "TexelModel",
@@ -31,6 +33,7 @@ __all__ = [
 ]
 
 _MODULES = {
+    "Annotation": "images.annotations",
     "learn": "texels.learning",
     "TexelModel": "texels.model",
     "Texels": "texels.result",

@@ -8,6 +8,8 @@ from numbers import Integral, Real
 from texeltorch.errors import TexeltorchError
 
 MOST_STATES = 16  # the model has K² Gaussians, and a picture's few dozen texels cannot fill more
+MOST_KINDS = 8
+AUTO = "auto"
 
 
 class Costs(StrEnum):
@@ -42,6 +44,9 @@ class LearnSettings:
     refine: bool = True  # False does without any network
     diameter: float | None = None  # hint: the texel's equivalent diameter in pixels
     examples: list[list[int]] | None = None  # hint: boxes round one to three texels of the first picture
+    not_examples: list[list[int]] | None = None  # boxes round texels of kinds that are not wanted
+    kinds: int | str = AUTO  # how many kinds of texel there are; auto chooses by description length
+    partial: bool = False  # in a user's labels, 0 means unknown and not background
     seed: int = 0
     device: str = "auto"
     roi: list[int] | None = None
@@ -56,10 +61,14 @@ class LearnSettings:
         self.costs = Costs(self.costs)
         if self.diameter is not None:
             check_positive("diameter", self.diameter)
-        if self.examples is not None and not (
-            self.examples and all(hasattr(box, "__len__") and len(box) == 4 for box in self.examples)
-        ):
-            raise TexeltorchError(f"examples={self.examples}: give boxes, as in [[x0,y0,x1,y1]]")
+        if self.kinds != AUTO:
+            check_whole("kinds", self.kinds, 1, MOST_KINDS)
+        for name in ("examples", "not_examples"):
+            boxes = getattr(self, name)
+            if boxes is not None and not (
+                boxes and all(hasattr(box, "__len__") and len(box) == 4 for box in boxes)
+            ):
+                raise TexeltorchError(f"{name}={boxes}: give boxes, as in [[x0,y0,x1,y1]]")
 
     @property
     def has_hint(self) -> bool:

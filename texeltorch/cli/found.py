@@ -11,7 +11,9 @@ from texeltorch.images.picture import Picture
 from texeltorch.measurement.runs import run_starts
 from texeltorch.texels.result import Texels
 
-SAVED_AS_THEY_ARE = [field.name for field in fields(Texels) if field.name not in ("picture", "labels")]
+SAVED_AS_THEY_ARE = [
+    field.name for field in fields(Texels) if field.name not in ("picture", "labels", "find_parts")
+]
 
 
 def found_path(folder: Path, name: str) -> Path:

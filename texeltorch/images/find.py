@@ -42,10 +42,14 @@ class PictureFile:
         """The NAME.labels.png (or .tif) beside it, if there is one."""
         return _first_file(self.path.parent / f"{self.path.stem}.labels{end}" for end in LABEL_SUFFIXES)
 
-    def labels_in(self, folder: str | Path) -> Path:
-        """Its label image in a folder of them: NAME.labels.*, or NAME.* as a run writes it."""
+    def labels_if_in(self, folder: str | Path) -> Path | None:
+        """Its label image in a folder of them, if it has one: NAME.labels.*, or NAME.* as a run writes it."""
         paths = [Path(folder, self.name + mark + end) for mark in (".labels", "") for end in LABEL_SUFFIXES]
-        found = _first_file(path for path in paths if os.path.realpath(path) != os.path.realpath(self.path))
+        return _first_file(path for path in paths if os.path.realpath(path) != os.path.realpath(self.path))
+
+    def labels_in(self, folder: str | Path) -> Path:
+        """The same, where it must have one."""
+        found = self.labels_if_in(folder)
         if found is None:
             raise TexeltorchError(f"{self.file} has no label image {self.name}.tif or .png in {folder}")
         return found

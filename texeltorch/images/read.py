@@ -37,11 +37,11 @@ def as_picture(source: Any, settings: ReadSettings | None = None) -> Picture:
     return picture.searching(settings.channels)
 
 
-def as_pictures(sources: Any, settings: ReadSettings | None = None) -> Sequence[Picture]:
+def as_pictures(sources: Any, settings: ReadSettings | None = None) -> "Pictures":
     """Like `as_picture`, and for any iterable, folder or glob. A file is decoded each time it is indexed."""
     settings = settings or ReadSettings()
-    if isinstance(sources, _LazyPictures):
-        return sources if settings.channels is None else _LazyPictures(sources.sources, settings)
+    if isinstance(sources, Pictures):
+        return sources if settings.channels is None else Pictures(sources.sources, settings)
     is_one = _is_path(sources) or not isinstance(sources, Iterable) or getattr(sources, "ndim", 1) != 1
     items = []
     for item in [sources] if is_one else sources:
@@ -52,13 +52,15 @@ def as_pictures(sources: Any, settings: ReadSettings | None = None) -> Sequence[
         else:  # a generator may fill one array again and again
             items.append(as_picture(item, settings) if isinstance(sources, Iterator) else item)
     if all(map(_is_path, items)):
-        return _LazyPictures(find_pictures(items, settings), settings)
+        return Pictures(find_pictures(items, settings), settings)
     groups = [find_pictures(item, settings) if _is_path(item) else [item] for item in items]
-    return _LazyPictures([item for group in groups for item in group], settings)
+    return Pictures([item for group in groups for item in group], settings)
 
 
 @dataclass(frozen=True)
-class _LazyPictures(Sequence[Picture]):
+class Pictures(Sequence[Picture]):
+    """Pictures that are read when they are asked for."""
+
     sources: Sequence[Any]
     settings: ReadSettings
 
@@ -74,7 +76,7 @@ class _LazyPictures(Sequence[Picture]):
     def __getitem__(self, index: slice) -> Sequence[Picture]: ...
     def __getitem__(self, index: int | slice) -> Picture | Sequence[Picture]:
         if isinstance(index, slice):
-            return _LazyPictures(self.sources[index], self.settings)
+            return Pictures(self.sources[index], self.settings)
         return as_picture(self.sources[index], self.settings)
 
 

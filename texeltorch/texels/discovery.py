@@ -32,6 +32,7 @@ class Survey:
     candidates: Candidates
     scores: Tensor  # (N,)
     texels: Tensor  # the candidates taken for texels, the surest first
+    names: tuple[str, ...] = ()  # if a user named kinds here: that of each texel, or ""
 
     @staticmethod
     def of(

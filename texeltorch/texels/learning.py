@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from texeltorch.devices import own_numerics, pick_device
+from texeltorch.images.annotations import annotations_of
 from texeltorch.images.options import ReadSettings
 from texeltorch.images.read import as_pictures
 from texeltorch.options import split_options
@@ -19,7 +20,7 @@ from texeltorch.texels.finishing import working_zoom
 from texeltorch.texels.model import TexelModel
 from texeltorch.texels.occlusion.template import MOST_INSTANCES, Template, learn_template
 from texeltorch.texels.similarity import pair_similarity
-from texeltorch.texels.teaching import Taught, teach
+from texeltorch.texels.teaching import Progress, Taught, teach
 from texeltorch.texels.union import MOST_MEMBERS, TreeUnion, grow_union
 from texeltorch.trees.subtrees import Subtrees
 from texeltorch.views.pyramid import View
@@ -29,13 +30,15 @@ log = logging.getLogger("texeltorch")
 LEAST_DEVIATION = 0.7  # of the similarity's square root: one picture's members agree better than two's
 
 
-def learn(images: Any, **options: Any) -> TexelModel:
+def learn(images: Any, labels: Any = None, progress: Progress | None = None, **options: Any) -> TexelModel:
     """Learn the texel of a picture (a path, array or tensor), or of a list, folder or glob of them.
 
+    `labels` is a folder of label images, or else an array, path, `Annotation` or None for each picture.
     The options are the fields of `texeltorch.settings.LearnSettings`, and of `ReadSettings`.
     """
     settings, reading = split_options("learn", options, LearnSettings, ReadSettings)
-    return model_of(teach(as_pictures(images, reading), settings), settings)
+    pictures = as_pictures(images, reading)
+    return model_of(teach(pictures, settings, annotations_of(labels, pictures.sources), progress), settings)
 
 
 @own_numerics()

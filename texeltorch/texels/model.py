@@ -113,4 +113,5 @@ class TexelModel:
             "smallest_findable": WIDTHS[0] / max(grid.zoom for grid in candidates.grids),
             "least_score": threshold,
         }
+        arrays["probability"] = scores[best].sigmoid().numpy()
         return Texels(pyramid.picture, painted.labels.numpy(), scores[best].numpy(), **arrays, **limits)  # type: ignore[arg-type]

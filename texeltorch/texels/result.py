@@ -1,6 +1,7 @@
 """The texels found in one picture, and their measurements."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from texeltorch.errors import TexeltorchError
-from texeltorch.images.files import split_if_mask
+from texeltorch.images.annotations import Annotation
 from texeltorch.images.options import ReadSettings
 from texeltorch.images.picture import Picture
 from texeltorch.images.read import as_picture
@@ -44,6 +45,17 @@ class Texels:
     own_numbers: np.ndarray | None = None  # (N,) their numbers in a user's label image, or before a filter
     smallest_findable: float = math.nan  # px: the least equivalent diameter that the search could find
     least_score: float = math.nan  # the threshold that they were extracted with
+    kind: np.ndarray | None = None  # (N,) from 1, the commonest in training first; None if unknown
+    kind_names: tuple[str, ...] = ()  # of each of the model's kinds: the user's name for it, or ""
+    probability: np.ndarray | None = None  # (N,) that each is a true texel, rightly outlined
+    expected_f: float = math.nan  # the F-measure to expect against true labels
+    verdict: str = ""  # good, doubtful or failed; empty for a user's own labels
+    reason: str = ""  # for the verdict, in a plain phrase
+    misses: np.ndarray | None = None  # (M, 4) x0, y0, x1, y1 round things that were probably missed
+    # Gives the columns of `parts` and the image `part_labels`, from the picture, `labels` and `kind`.
+    find_parts: (
+        Callable[[Picture, np.ndarray, np.ndarray], tuple[dict[str, np.ndarray], np.ndarray]] | None
+    ) = None
 
     @classmethod
     def from_labels(cls, picture: Any, labels: np.ndarray, **reading: Any) -> "Texels":
@@ -51,18 +63,8 @@ class Texels:
 
         The keywords are the fields of `ReadSettings`.
         """
-        picture, labels = (
-            as_picture(picture, *split_options("from_labels", reading, ReadSettings)),
-            np.asarray(labels),
-        )
-        if labels.shape != picture.shape:
-            raise TexeltorchError(
-                f"labels of shape {labels.shape} do not fit {picture.name}, {picture.shape}"
-            )
-        if labels.dtype.kind not in "bui" or labels.min() < 0:
-            raise TexeltorchError(f"the labels of {picture.name} must be integers, with 0 for none")
-        labels = split_if_mask(labels)
-        labels, numbers = renumber(labels if picture.valid is None else labels * picture.valid)
+        picture = as_picture(picture, *split_options("from_labels", reading, ReadSettings))
+        labels, numbers = renumber(Annotation(labels).checked(picture).labels)
         unknown = np.full(len(numbers), np.nan)
         outlines, pairs = np.zeros((len(numbers), 0, 2)), np.zeros((0, 2), int)
         return cls(picture, labels, unknown, unknown, unknown, outlines, pairs, numbers)
@@ -102,8 +104,9 @@ class Texels:
         new = np.append(0, np.cumsum(stays) * stays).astype(np.int32)
         pairs = new[self.covered_by]
         own = {
-            name: getattr(self, name)[stays]
-            for name in ("scores", "full_area", "visible_fraction", "outlines")
+            name: values[stays]
+            for name in ("scores", "full_area", "visible_fraction", "outlines", "kind", "probability")
+            if (values := getattr(self, name)) is not None
         }
         pairs, numbers = pairs[pairs.all(axis=1)], self.numbers[stays]
         return replace(self, labels=new[self.labels], covered_by=pairs, own_numbers=numbers, **own)

@@ -2,11 +2,12 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from texeltorch.devices import own_numerics, pick_device
 from texeltorch.errors import NothingRepeatsError
+from texeltorch.images.annotations import Annotations
 from texeltorch.images.picture import Picture
 from texeltorch.network.tuning import tune
 from texeltorch.network.unet import Network
@@ -25,7 +26,10 @@ SAMPLED_PICTURES = 3  # learned from; each more costs about a fifth more time
 TRIED_TWELFTHS = (0, 4, 8, 2, 6, 10, 1, 5, 9, 3, 7, 11)
 OVERCONFIDENCE = 0.4  # nats by which what has been taught scores too well; less drifts to fragments
 STEPS = (50, 110)  # of tuning in each round, after which the texels are found anew
-UNION_SETTINGS = ("K", "Lambda", "costs", "parts")  # `teach` reads none of these, so a sweep teaches once
+# `teach` reads none of these, so a sweep teaches once.
+UNION_SETTINGS = ("K", "Lambda", "costs", "parts", "kinds", "not_examples")
+
+Progress = Callable[[float], object]  # is told the share that is done; what it raises ends the learning
 
 
 @dataclass(frozen=True)
@@ -41,12 +45,19 @@ class Taught:
 
 
 @own_numerics()
-def teach(pictures: Sequence[Picture], settings: LearnSettings) -> Taught:
+def teach(
+    pictures: Sequence[Picture],
+    settings: LearnSettings,
+    annotations: Annotations | None = None,
+    progress: Progress | None = None,
+) -> Taught:
     """Discover the texel of the pictures, and tune the prior to it."""
     device = pick_device(settings.device)
     network = Network.prior(device) if settings.refine else None
     segmenter, scorer = Segmenter(network), Scorer.shipped(settings.refine)
     log.info("Looking for what repeats")
+    progress = progress or (lambda share: None)
+    progress(0.0)
     surveys, first = _sample(pictures, settings, segmenter, scorer)
     surveys, widest = (
         hinted(surveys, settings, segmenter, scorer) if settings.has_hint else (surveys, math.inf)
@@ -60,6 +71,7 @@ def teach(pictures: Sequence[Picture], settings: LearnSettings) -> Taught:
         surveys = _renewed(surveys, [one.rescored(scorer, law) for one in surveys], 0)
     levels, losses = levels_of(surveys, first), []
     for number, steps in enumerate(STEPS):
+        progress((1 + number) / (1 + len(STEPS)))
         law = law_of(surveys).without_embedding()  # the network's features are about to change
         if network is None:
             again = [one.rescored(scorer, law) for one in surveys]
