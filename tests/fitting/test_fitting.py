@@ -55,10 +55,11 @@ def test_the_prior_command_is_seeded_and_writes_a_network_of_the_shipped_form(tm
 
 @pytest.mark.parametrize("refine", [True, False])
 def test_the_shipped_scorer_has_the_features_that_the_command_fits(refine, monkeypatch):
-    monkeypatch.setattr(
-        scorer, "fit_perceptron", lambda rows, hidden, steps: fit_perceptron(rows, hidden, 60)
-    )
-    monkeypatch.setattr(scorer, "SHAPES", [(128, 160)])
+    for module in ("scorer", "unions"):
+        monkeypatch.setattr(
+            f"fitting.{module}.fit_perceptron", lambda rows, hidden, steps: fit_perceptron(rows, hidden, 60)
+        )
+    monkeypatch.setattr("fitting.readings.SHAPES", [(128, 160)])
     fitted, shipped = scorer.fit(refine, 10, 0, 10), Scorer.shipped(refine)
     for step in ("region", "candidate", "texel"):
         assert set(getattr(fitted, step).names) == set(getattr(shipped, step).names)
