@@ -13,5 +13,6 @@ hydra:
 
         texture=kiwi K=4              a built-in example: learn on one view, score the others
         images=photo.jpg              a file, folder or glob
+        images=DIR labels=DIR         learn from your own outlines of some of them
         -m texture=kiwi K=2,3,4,5,6   a sweep
         task=classify images=DIR      learn texture classes from DIR/<class>/<picture>

@@ -156,7 +156,7 @@ def test_workers_start_only_for_long_work(monkeypatch, fork):
     assert list(workers.in_parallel(where, range(5), None, cpu)) == [here] * 5
     monkeypatch.setattr(workers, "WORTH_FORKING" if fork else "WORTH_STARTING", -1e9)
     first, *others = workers.in_parallel(where, range(5), None, cpu)
-    assert first == here and len(others) == 4 and len(set(others)) == 2
+    assert first == here and len(others) == 4 and here not in others
     with pytest.raises(TexeltorchError, match="workers=1"):
         list(workers.in_parallel(end_if_not, [here] * 2, 2, cpu))
 

@@ -117,7 +117,7 @@ def test_a_run_whose_whole_folder_is_away_changes_nothing(run, folder, tmp_path)
 def test_a_model_stays_while_a_picture_that_taught_it_is_out_of_reach(run, folder, tmp_path, monkeypatch):
     taught = []
 
-    def teach(pictures, _):
+    def teach(pictures, *_):
         taught.append([picture.name for picture in pictures])
 
     monkeypatch.setattr("texeltorch.cli.training.teach", teach)

@@ -23,9 +23,9 @@ RUN_FILES += ("samples.csv", "sample_curves.csv", "differences.csv")
 VIEW = render("buttons", 0, shape=(90, 120), diameter=18)
 
 
-def found(name, pixels, labels, score=1.0, **calibration):
+def found(name, pixels, labels, expected_f=0.9, **calibration):
     texels = Texels.from_labels(Picture(pixels, name=name, **calibration), labels)
-    return replace(texels, scores=np.full(len(texels), score))
+    return replace(texels, scores=np.ones(len(texels)), expected_f=expected_f, verdict="good")
 
 
 def run(folder, results, failures, measure):
@@ -39,8 +39,8 @@ def run(folder, results, failures, measure):
 @pytest.fixture(scope="module")
 def results():
     pixels, labels = VIEW.picture.pixels, VIEW.labels
-    grey = found(NAMES[1], pixels[:60, :, :1], labels[:60], 2.0)
-    return [found(NAMES[0], pixels, labels, 9.0), grey, found(NAMES[2], pixels, 0 * labels)]
+    grey = found(NAMES[1], pixels[:60, :, :1], labels[:60], 0.8)
+    return [found(NAMES[0], pixels, labels), grey, found(NAMES[2], pixels, 0 * labels)]
 
 
 @pytest.fixture(scope="module")
@@ -94,16 +94,19 @@ def test_the_report_is_self_contained_escaped_and_doubtful_first(folder):
     text = (folder / "report.html").read_text(encoding="utf-8")
     assert [html.unescape(name) for name in re.findall(r"<figcaption>([^<]*)<span>", text)] == NAMES[::-1]
     assert "<i>" not in text and "&lt;i&gt;.jpg is damaged" in text
-    assert re.findall(r'src="(\w+):', text) == ["data"] * text.count("<img") == ["data"] * 4
-    assert [(folder / link).exists() for link in re.findall(r'href="([^"]*)"', text)] == [True] * 3
+    assert re.findall(r'src="(\w+):', text) == ["data"] * text.count("<img") == ["data"] * (1 + 3 * 4)
+    links = {*re.findall(r'href="(?!#|data:)([^"]*)"', text)}
+    assert [(folder / link).exists() for link in links] == [True] * 3
 
 
 def test_the_report_is_bounded(tmp_path, results, monkeypatch):
-    monkeypatch.setattr(page, "MOST_OVERLAYS", 1)
+    monkeypatch.setattr(page, "MOST_OVERLAYS", 2)
+    monkeypatch.setattr(page, "MOST_VIEW_BYTES", 1)
     monkeypatch.setattr(page, "MOST_ROWS", 2)
     run(tmp_path, results, {}, MeasureSettings())
     text = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert (text.count("<figure>"), text.partition("<h2>Pictures")[2].count('<td class="name">')) == (1, 2)
+    assert (text.count("<figure"), text.count('<img class="outlines"')) == (2, 1)
+    assert text.partition("Pictures</h2>")[2].count('<td class="name">') == 2
 
 
 def test_pixels_and_micrometres_are_never_pooled(tmp_path, results):

@@ -1,6 +1,7 @@
 """Outline or measure a folder of pictures, writing each as it finishes and doing only what is missing."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,13 +21,15 @@ from texeltorch.cli.workers import in_parallel
 from texeltorch.devices import pick_device
 from texeltorch.errors import TexeltorchError
 from texeltorch.evaluation.scores import score
-from texeltorch.files import PARTIAL, is_edited, keep
+from texeltorch.files import PARTIAL, keep
+from texeltorch.images.annotations import Annotation, kinds_path
 from texeltorch.images.files import out_of_reach, read_labels
 from texeltorch.images.find import PictureFile
 from texeltorch.images.picture import Picture
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.reports import outputs
 from texeltorch.reports.options import ExportSettings
+from texeltorch.reports.parts import read_part
 from texeltorch.settings import ExtractSettings
 from texeltorch.texels.model import TexelModel
 from texeltorch.texels.result import Texels
@@ -53,6 +56,7 @@ class Batch:
     folder: Path
     model: Path | None  # to find the texels with, or else...
     labels: Path | None = None  # ...the folder of label images that holds them
+    kind_names: tuple[str, ...] = ()  # in all of those label images
 
     def complete(self, pictures: Sequence[PictureFile], resume: str) -> dict[str, str]:
         """Do those of `pictures` that are not done, and return the message for each file that failed."""
@@ -86,7 +90,7 @@ class Batch:
                 continue
             log.info("%s is no longer among the pictures, so it leaves the tables", entry["file"])
             every = ExportSettings(rois=True, geojson=True)
-            part_file, *results = outputs.picture_paths(self.folder, name, every, True)
+            part_file, *results = outputs.picture_paths(self.folder, name, every, True, True)
             for result in results:
                 keep(result)
             ledger.erase(name)
@@ -116,13 +120,18 @@ class Batch:
     def mention_edits(self, pictures: Sequence[PictureFile]) -> None:
         """Say so if label images have been corrected in place, as the tables do not follow them."""
         paths = (outputs.labels_path(self.folder, picture.name) for picture in pictures)
-        if edited := [path for path in paths if is_edited(path)]:
+        if edited := [path for path in paths if outputs.is_corrected(path)]:
             log.info(
                 "Kept your changes to %s, such as %s; to measure them, evaluate with labels=%s",
                 counted(len(edited), "label image"),
                 shown(edited[0]),
                 shown(self.folder / "labels"),
             )
+
+    def misfits(self, pictures: Sequence[PictureFile]) -> dict[str, str]:
+        """The message for each of `pictures`, which are done, whose verdict is `failed`."""
+        parts = ((one.file, read_part(outputs.part_path(self.folder, one.name))) for one in pictures)
+        return {file: part.failure for file, part in parts if part.failure}
 
     def scores(self, pictures: Sequence[PictureFile]) -> pd.DataFrame:
         """A row for each of `pictures` that is done and has truth."""
@@ -166,6 +175,7 @@ class Batch:
             **found,
             measured=measured,
             is_turned=texels.picture.is_turned,
+            has_kinds=bool(kept.kind_titles),
             scores=scores,
         )
 
@@ -175,6 +185,7 @@ class Batch:
         path, least = found_path(self.folder, file.name), self._least_score
         if (
             self._found_on(file) == device
+            and not self.config.parts_csv
             and (saved := read_found(path, self._searched(file.read()))) is not None
         ):
             texels = saved if saved.least_score == least else saved.only(saved.scores >= least)
@@ -188,19 +199,22 @@ class Batch:
         return texels, {"device": self._device, "least_score": least}
 
     def _corrected(self, file: PictureFile) -> Texels:
-        """The texels of a label image. One that its run wrote gets back its scores and hidden parts."""
+        """The texels of a label image. One that its run wrote gets back its scores and hidden parts, and
+        unless it has been corrected, its verdict."""
         assert self.labels is not None
-        picture = file.read()
-        labels = read_labels(self._label_image(file), picture.shape, file.settings)
+        picture, path = file.read(), self._label_image(file)
+        annotation = Annotation.read(path, picture.shape, file.settings)
         if self.config.images is None:  # the file is the label image, whose numbers are no intensities
-            picture = replace(
-                picture, pixels=(labels > 0).astype(np.uint8)[..., None] * 255, valid=None, searched=None
-            )
-        texels = Texels.from_labels(self._searched(picture), labels)
+            mask = (annotation.labels > 0).astype(np.uint8)[..., None] * 255
+            picture = replace(picture, pixels=mask, valid=None, searched=None)
+        texels = Texels.from_labels(self._searched(picture), annotation, self.kind_names)
         if (saved := read_found(found_path(self.labels.parent, file.name), texels.picture)) is not None:
             saved = saved.only(np.isin(saved.numbers, texels.numbers))
+            if outputs.is_corrected(path):
+                saved = replace(saved, expected_f=math.nan, verdict="", reason="", misses=None)
             if np.array_equal(saved.labels, texels.labels):
-                return saved
+                has_kinds = texels.kind_names or saved.kind_titles
+                return replace(saved, kind=texels.kind, kind_names=texels.kind_names) if has_kinds else saved
         return texels
 
     def _searched(self, picture: Picture) -> Picture:
@@ -228,8 +242,9 @@ class Batch:
 
     def _stamps(self, picture: PictureFile) -> dict[str, str]:
         """What a picture's texels are found from: its own files, and the model."""
-        own = [picture.path, picture.truth, None if self.model else self._label_image(picture)]
-        return {"stamp": stamp(own), "method": stamp([self.model])}
+        labels = [] if self.model else [path := self._label_image(picture), kinds_path(path)]
+        method = stamp([self.model]) + json.dumps(self.kind_names)
+        return {"stamp": stamp([picture.path, picture.truth, *labels]), "method": method}
 
     def _missing(self, pictures: Sequence[PictureFile]) -> tuple[str, list[PictureFile]]:
         """The device whose texels count, and the pictures that are not done.
@@ -260,7 +275,8 @@ class Batch:
     def _is_measured(self, picture: PictureFile) -> bool:
         """Whether its files are whole, and made with this run's settings."""
         entry, exports = Ledger(self.folder).read(picture.name), part(self.config, ExportSettings)
-        paths = outputs.picture_paths(self.folder, picture.name, exports, entry.get("is_turned", False))
+        optional = (entry.get(name, False) for name in ("is_turned", "has_kinds"))
+        paths = outputs.picture_paths(self.folder, picture.name, exports, *optional)
         return entry.get("measured") == self._measuring and all(path.exists() for path in paths)
 
 

@@ -5,12 +5,14 @@ import logging
 import math
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
+
+MOST_NAMED = 10  # files named in a closing line
 
 log = logging.getLogger("texeltorch")
 
@@ -57,6 +59,12 @@ def shown(path: str | Path) -> str:
 def counted(number: int, noun: str) -> str:
     """Such as "1 picture" or "1,200 pictures"."""
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few, and how many more there are."""
+    more = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 def score_line(scores: Mapping[str, float], spread: Mapping[str, float] | None = None) -> str:

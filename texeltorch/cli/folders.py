@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from texeltorch.cli import locks
-from texeltorch.cli.console import counted, log, shown
+from texeltorch.cli.console import counted, listed, log, shown
 from texeltorch.cli.schema import INCIDENTAL_SETTINGS, MEASURING_SETTINGS, Run
 from texeltorch.errors import TexeltorchError
 from texeltorch.files import KEPT, RUN_MARK, replacing
@@ -22,7 +22,6 @@ from texeltorch.files import KEPT, RUN_MARK, replacing
 CONFIG = "config.yaml"
 METRICS = "metrics.json"
 BOOKKEEPING = (CONFIG, "multirun.yaml")  # written before there is any result
-MOST_NAMED = 10  # files named in a closing line
 
 
 def new_folder() -> Path:
@@ -95,10 +94,7 @@ def _tell_of_kept(folder: Path, before: set[Path]) -> None:
         log.info(
             "Kept %s that you may have changed, or whose picture is gone: %s",
             counted(len(new), "file"),
-            ", ".join(
-                [*map(shown, new[:MOST_NAMED])]
-                + [f"and more in {shown(folder / KEPT)}"] * (len(new) > MOST_NAMED)
-            ),
+            listed([*map(shown, new)]),
         )
 
 

@@ -35,8 +35,9 @@ def read_found(path: Path, picture: Picture) -> Texels | None:
     try:
         with np.load(path) as saved:
             labels = np.repeat(saved["values"], saved["lengths"]).reshape(picture.shape)
-            return Texels(
-                picture, labels, **{name: saved[name][()] for name in SAVED_AS_THEY_ARE if name in saved}
-            )
+            known = {name: saved[name] for name in SAVED_AS_THEY_ARE if name in saved}
+        known = {name: value if value.ndim else value.item() for name, value in known.items()}
+        known["kind_names"] = tuple(map(str, known.get("kind_names", ())))
+        return Texels(picture, labels, **known)
     except (OSError, ValueError, EOFError, BadZipFile):
         return None

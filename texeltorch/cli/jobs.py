@@ -7,7 +7,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import cast
+from typing import Any, cast
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
@@ -27,6 +27,7 @@ class Job:
     working_folder: str
     resume: str  # the line that takes it up again
     has_launcher: bool  # then other jobs have the other cores
+    taught: dict[str, Any] | None = None  # in a sweep: the last run's teaching, which the next may share
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,9 @@ def run(job: Job, config: Run, folder: Path) -> Outcome:
         return Outcome(config, folder, FAILED, str(error))
     if not summary.failures:
         return Outcome(config, folder, figures=summary.figures)
-    names = [*summary.failures][: folders.MOST_NAMED] + ["..."] * (len(summary.failures) > folders.MOST_NAMED)
-    message = f"{console.counted(len(summary.failures), 'file')} failed: {', '.join(names)}"
+    message = (
+        f"{console.counted(len(summary.failures), 'file')} failed: {console.listed([*summary.failures])}"
+    )
     return Outcome(config, folder, PARTLY_FAILED, message, summary.figures)
 
 

@@ -5,7 +5,7 @@ Nothing here imports PyTorch, so help and mistyped settings are answered at once
 
 import os
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -13,8 +13,6 @@ from typing import Any, NoReturn
 from urllib.parse import quote
 
 import hydra
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import get_args_parser
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Override
@@ -34,6 +32,7 @@ from texeltorch.options import unknown_setting
 PACKAGE = Path(__file__).parents[1]
 CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
 INTERRUPTED = 130  # the shell's exit status for Ctrl-C
+PRINTING_FLAGS = "-h --help --hydra-help --version -c --cfg -i --info -sc --shell-completion".split()
 
 
 def train() -> NoReturn:
@@ -52,15 +51,21 @@ def main(command: str, arguments: list[str]) -> int:
         ConfigStore.instance().store(group="task", name=task, node=schema, package="_global_")
     OmegaConf.register_new_resolver("folder_name", partial(quote, safe="=,[]"), replace=True)
     console.show_progress()
-    flags, strays = get_args_parser().parse_known_intermixed_args(overrides.unquoted(arguments))
+    parser = ArgumentParser(add_help=False)
+    parser.add_argument("overrides", nargs="*")
+    for names in (("--multirun", "-m"), ("--run", "-r")):
+        parser.add_argument(*names, action="store_true")
+    for names in (("--config-dir", "-cd"), ("--config-name", "-cn"), ("--config-path", "-cp")):
+        parser.add_argument(*names)
     try:
+        if any(word.partition("=")[0] in PRINTING_FLAGS for word in arguments):
+            hydra.main(str(CONFIGS), command, version_base="1.3")(lambda _: None)()  # only prints
+            return 0
+        flags, strays = parser.parse_known_intermixed_args(overrides.unquoted(arguments))
         if strays:
             raise TexeltorchError(
                 f"{strays[0]} is not a flag; settings are name=value, and --help lists them"
             )
-        if flags.help or flags.hydra_help or flags.cfg or flags.info or flags.shell_completion:
-            hydra.main(str(CONFIGS), command, version_base="1.3")(lambda _: None)()  # only prints
-            return 0
         with hydra.initialize_config_dir(flags.config_path or str(CONFIGS), command, version_base="1.3"):
             return _launch(flags.config_name or command, flags)
     except TexeltorchError as error:
@@ -107,7 +112,8 @@ def _launch(config_name: str, flags: Namespace) -> int:
         raise TexeltorchError(f"out={folder}: Hydra cannot write to a path that holds ${{")
     again = [word for word in flags.overrides if not word.startswith("out=")]
     again += ["-m"] * flags.multirun + ["--config-dir", flags.config_dir] * bool(flags.config_dir)
-    job = Job(os.getcwd(), overrides.command_line([*again, f"out={console.shown(folder)}"]), has_launcher)
+    resume = overrides.command_line([*again, f"out={console.shown(folder)}"])
+    job = Job(os.getcwd(), resume, has_launcher, {} if is_sweep else None)
     lines.append(f"out={overrides.quoted(str(folder))}")
     try:
         if not is_sweep:
@@ -136,7 +142,7 @@ def _launch(config_name: str, flags: Namespace) -> int:
             folders.remove_if_unused(folder)
 
 
-def _compose(app: Hydra, config_name: str, lines: list[str], typed: list[Override]) -> DictConfig:
+def _compose(app: Any, config_name: str, lines: list[str], typed: list[Override]) -> DictConfig:
     """The config, less what is swept. If it cannot be had, the error names the setting at fault."""
 
     def compose(lines: list[str]) -> DictConfig:

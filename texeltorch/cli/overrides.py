@@ -18,7 +18,15 @@ from hydra.errors import HydraException
 from texeltorch.cli.schema import DECIMAL_SETTINGS, PATH_SETTINGS
 from texeltorch.errors import TexeltorchError
 
-LIST_DEPTHS = {"roi": 1, "classes": 1, "sieves": 1, "reference": 1, "exclude": 2, "examples": 2}
+LIST_DEPTHS = {
+    "roi": 1,
+    "classes": 1,
+    "sieves": 1,
+    "reference": 1,
+    "exclude": 2,
+    "examples": 2,
+    "not_examples": 2,
+}
 
 
 def command_line(arguments: Iterable[str]) -> str:

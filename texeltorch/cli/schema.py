@@ -74,6 +74,10 @@ class TexelRun(ExportSettings, MeasureSettings, ReadSettings, ExtractSettings, L
     def __post_init__(self) -> None:
         for group in (LearnSettings, ExtractSettings, ReadSettings, MeasureSettings):
             part(self, group)
+        if self.partial and getattr(self, "labels", None) is None:
+            raise TexeltorchError(
+                "partial=true says how to learn from your own outlines, and needs labels=DIR"
+            )
         if self.workers is not None and self.workers < 1:
             raise TexeltorchError(f"workers={self.workers}: must be 1 or more")
 
@@ -83,11 +87,14 @@ class TrainTexels(TexelRun):
     """`train.py`."""
 
     texture: str | None = None  # a built-in example instead of `images`; with neither, kiwi
+    labels: str | None = None  # a folder of label images to learn from, for any of the pictures
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.images is not None and self.texture is not None:
             raise TexeltorchError("give images= or texture=, not both")
+        if self.labels is not None and self.images is None:
+            raise TexeltorchError("labels= needs the pictures that they belong to: images=FILE, DIR or GLOB")
         if self.images is None and self.texture is None:
             self.texture = "kiwi"
 
@@ -117,6 +124,8 @@ class EvaluateTexels(TexelRun):
             raise TexeltorchError("model= needs the pictures to outline: images=FILE, DIR or GLOB")
         else:
             self.refuse_changes([LearnSettings], "here: it is a setting of learning", but=ExtractSettings)
+        if self.parts_csv and self.labels is not None:
+            raise TexeltorchError("parts_csv=true needs a model to match the parts, and labels= has none")
         if self.shards < 1:
             raise TexeltorchError(f"shards={self.shards}: must be 1 or more")
         if self.shard is not None and not 0 <= self.shard < self.shards:

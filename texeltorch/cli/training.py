@@ -4,9 +4,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from PIL import Image
 
 from texeltorch.cli import folders
@@ -16,6 +15,7 @@ from texeltorch.cli.schema import TrainTexels, values
 from texeltorch.errors import TexeltorchError
 from texeltorch.files import RUN_MARK, replacing
 from texeltorch.images import builtin
+from texeltorch.images.annotations import annotations_of, kinds_path
 from texeltorch.images.files import out_of_reach
 from texeltorch.images.find import PictureFile
 from texeltorch.images.options import ReadSettings
@@ -27,9 +27,6 @@ from texeltorch.texels.teaching import UNION_SETTINGS, Taught, teach
 
 MOST_UNREADABLE = 20  # past this many, the fault is the folder's and not a file's
 MODEL_STAMP = "0.1.0"  # in place of the version, so that an upgrade never replaces a run's model
-
-# Hydra gives the runs of a sweep no way to pass anything on, so the last one's teaching waits here.
-_last_taught: dict[str, tuple[Taught, list[int]]] = {}
 
 
 def write_example(name: str, folder: Path) -> Path:
@@ -45,41 +42,60 @@ def write_example(name: str, folder: Path) -> Path:
     return folder / "pictures"
 
 
-def provide_model(config: TrainTexels, pictures: Sequence[PictureFile], path: Path) -> None:
-    """Learn a model and save it at `path`, unless the one there may still be from these same pictures."""
-    record = path.parent / RUN_MARK / "learned.json"
+def provide_model(
+    config: TrainTexels, pictures: Sequence[PictureFile], path: Path, shared: dict[str, Any] | None
+) -> None:
+    """Learn a model and save it at `path`, unless the one there may still be from these pictures and labels.
+
+    `shared` holds the last teaching of a sweep.
+    """
+    record, labelled = path.parent / RUN_MARK / "learned.json", label_images(config.labels, pictures)
+    labels = {file: stamp([image, kinds_path(image)], MODEL_STAMP) for file, image in labelled.items()}
     if path.exists() and record.exists():
         sample = json.loads(record.read_text())
         paths = [*map(Path, sample["paths"])]
-        if any(map(out_of_reach, paths)) or sample["stamp"] == stamp([path, *paths], MODEL_STAMP):
+        is_same = sample["stamp"] == stamp([path, *paths], MODEL_STAMP) and sample.get("labels", {}) == labels
+        if is_same or any(map(out_of_reach, paths)):
             log.info("Keeping the model in %s", shown(path))
             return
     settings = LearnSettings(**values(config, LearnSettings))
     unshared = {name: value for name, value in vars(settings).items() if name not in UNION_SETTINGS}
     # Each run of a sweep has its own copy of a built-in texture.
-    key = repr([unshared, values(config, ReadSettings), config.texture or pictures])
-    is_sweep = HydraConfig.initialized() and HydraConfig.get().mode == RunMode.MULTIRUN
-    shared = _last_taught if is_sweep else {}
+    key = repr([unshared, values(config, ReadSettings), config.texture or pictures, labels])
+    shared = {} if shared is None else shared
     if key not in shared:
         shared.clear()
-        shared[key] = _teach(pictures, settings)
+        shared[key] = _teach(pictures, settings, config.labels)
     taught, opened = shared[key]
     model_of(taught, settings).save(path)
     paths = [pictures[index].path for index in opened]
-    folders.write_json(record, {"paths": [*map(str, paths)], "stamp": stamp([path, *paths], MODEL_STAMP)})
+    sample = {"paths": [*map(str, paths)], "stamp": stamp([path, *paths], MODEL_STAMP), "labels": labels}
+    folders.write_json(record, sample)
 
 
-def _teach(pictures: Sequence[PictureFile], settings: LearnSettings) -> tuple[Taught, list[int]]:
+def label_images(folder: str | None, pictures: Sequence[PictureFile]) -> dict[str, Path]:
+    """The label image in `folder` for the file of each picture that has one."""
+    if folder is not None and not Path(folder).is_dir():
+        raise TexeltorchError(f"labels={shown(folder)}: no such folder")
+    return {one.file: image for one in pictures if folder and (image := one.labels_if_in(folder))}
+
+
+def _teach(
+    pictures: Sequence[PictureFile], settings: LearnSettings, labels: str | None
+) -> tuple[Taught, list[int]]:
     """What the readable pictures teach, and which of them were opened for it."""
     everyone = [_Candidate(**vars(picture), opened=[]) for picture in pictures]
     candidates = list(everyone)
     while True:
         try:
-            taught = teach(as_pictures(candidates), settings)
+            taught = teach(as_pictures(candidates), settings, annotations_of(labels, candidates))
             return taught, [index for index, one in enumerate(everyone) if one.opened and one in candidates]
         except _Unreadable as error:
             unreadable = error.args[1]
-            is_needed = len(candidates) == 1 or (settings.examples and unreadable is candidates[0])
+            has_boxes = (settings.examples or settings.not_examples) and unreadable is candidates[0]
+            is_needed = (
+                len(candidates) == 1 or has_boxes or [*label_images(labels, candidates)] == [unreadable.file]
+            )
             if is_needed or len(pictures) - len(candidates) == MOST_UNREADABLE:
                 raise TexeltorchError(error.args[0]) from None
             candidates.remove(unreadable)  # it is named with the failures, when its turn comes

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
 from typing import TypeVar
 
 import joblib
@@ -32,11 +32,11 @@ ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_
 def in_parallel(
     job: Callable[[Item], Result], items: Sequence[Item], workers: int | None, device: torch.device
 ) -> Iterator[Result]:
-    """Yield `job(item)` for every item as it finishes. This process is one of the `workers`.
+    """Yield `job(item)` for every item as it finishes.
 
-    With `workers=None` it works alone until the pace shows that help would pay, and then takes every core
-    that the memory allows. Each of several items gets one thread wherever it runs, so that its sums, and
-    with them its result, do not depend on who took it.
+    With `workers=None` this process works alone until the pace shows that help would pay, and then a pool
+    takes every core that the memory allows. Each of several items gets one thread wherever it runs, so that
+    its sums, and with them its result, do not depend on who took it.
     """
     waiting, threads = deque(items), torch.get_num_threads()
     torch.set_num_threads(1 if len(items) > 1 else threads)
@@ -49,8 +49,9 @@ def in_parallel(
                 if workers is None and left > (WORTH_FORKING if _can_fork() else WORTH_STARTING):
                     workers = _affordable_workers(device)
             if workers and len(waiting) > 1:
-                yield from _with_helpers(job, waiting, min(workers, len(waiting)) - 1)
-            yield from map(job, waiting)
+                yield from _in_pool(job, waiting, min(workers, len(waiting)))
+            else:
+                yield from map(job, waiting)
     finally:
         torch.set_num_threads(threads)
 
@@ -60,43 +61,35 @@ def _can_fork() -> bool:
     return psutil.LINUX and not torch.accelerator.is_available()
 
 
-def _with_helpers(job: Callable[[Item], Result], waiting: deque[Item], helpers: int) -> Iterator[Result]:
-    """Empty `waiting`."""
+def _in_pool(job: Callable[[Item], Result], items: Sequence[Item], helpers: int) -> Iterator[Result]:
     others = set(multiprocessing.active_children())
     pool: Executor
     if _can_fork():
         pool = ProcessPoolExecutor(helpers, multiprocessing.get_context("fork"), _follow, (os.getpid(),))
     else:
         pool = loky.ProcessPoolExecutor(helpers, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD)
-    flying: set[Future[Result]] = set()
     try:
-        while waiting or flying:
-            # A second item for each helper keeps it busy while this process is, except near the end.
-            while len(waiting) > 1 and len(flying) < helpers * (2 if len(waiting) > helpers + 1 else 1):
-                flying.add(pool.submit(job, waiting.popleft()))
-            if waiting:
-                yield job(waiting.popleft())
-            landed, flying = wait(flying, 0 if waiting else None, FIRST_COMPLETED)
-            yield from (future.result() for future in landed)
+        yield from (future.result() for future in as_completed(pool.submit(job, item) for item in items))
+        pool.shutdown()
     except BrokenExecutor:
         raise TexeltorchError(
             "a worker was killed, most likely for lack of memory: run again with workers=1"
         ) from None
     finally:
-        for helper in set(multiprocessing.active_children()) - others if flying else ():
+        for helper in set(multiprocessing.active_children()) - others:  # none is left if all went well
             helper.terminate()
         pool.shutdown()
 
 
 def _affordable_workers(device: torch.device) -> int:
     """The number of cores, or fewer if that many copies of this process at its peak would not fit."""
-    limits = [joblib.cpu_count(), 1 + psutil.virtual_memory().available // _peak_memory()]
+    limits = [joblib.cpu_count(), psutil.virtual_memory().available // _peak_memory()]
     if device.type != "cpu":
         limits.append(GPU_WORKERS)
     if device.type == "cuda":
         free, _ = torch.cuda.mem_get_info(device)
-        limits.append(1 + free // (torch.cuda.max_memory_reserved(device) + CUDA_CONTEXT))
-    return min(limits)
+        limits.append(free // (torch.cuda.max_memory_reserved(device) + CUDA_CONTEXT))
+    return max(1, min(limits))
 
 
 def _peak_memory() -> int:

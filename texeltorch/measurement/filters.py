@@ -22,8 +22,8 @@ def named_filters(settings: MeasureSettings, least_score: float) -> dict[str, fl
 
 def apply_filters(
     table: Mapping[str, np.ndarray], on_reference: np.ndarray, settings: MeasureSettings
-) -> tuple[np.ndarray, dict[str, int]]:
-    """(N,) whether each texel stays, and how many each filter removed that none before it had."""
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """(N,) whether each texel stays, and the kinds of those that each filter removed and none before it."""
     none = np.zeros(len(on_reference), bool)
     if settings.threshold is not None and np.isnan(table["score"]).any():
         raise TexeltorchError("threshold: a label image of your own has no scores; leave threshold out")
@@ -35,6 +35,6 @@ def apply_filters(
     )
     stays, removed = ~none, {}
     for name, fails in zip(REMOVED, failing, strict=True):
-        removed[name] = int(np.count_nonzero(stays & fails))
+        removed[name] = table["kind"][stays & fails]
         stays &= ~fails
     return stays, removed

@@ -20,20 +20,26 @@ def annotations(texels: Texels) -> list[dict[str, Any]]:
     areas = np.bincount(runs.index, runs.stop - runs.start, count).astype(int).tolist()
     edges = (runs.row[:, None] * height + np.stack([runs.start, runs.stop], axis=1)).ravel()
     bounds = 2 * np.searchsorted(runs.index, np.arange(count + 1))
-    found = []
-    for i, (number, score) in enumerate(zip(texels.numbers.tolist(), texels.scores.tolist(), strict=True)):
+    known, found = {"score": texels.scores.tolist(), "probability": texels.probabilities.tolist()}, []
+    for i, (number, kind) in enumerate(zip(texels.numbers.tolist(), texels.kinds.tolist(), strict=True)):
         counts = np.diff([0, *edges[bounds[i] : bounds[i + 1]], height * width]).tolist()
         mask = {"size": [height, width], "counts": _packed(counts if counts[-1] else counts[:-1])}
-        entry = {"label": number, "segmentation": mask, "bbox": frames[i], "area": areas[i]}
-        found.append(entry | ({"score": score} if np.isfinite(score) else {}))
+        entry = {"category_id": kind, "label": number, "segmentation": mask}
+        entry |= {"bbox": frames[i], "area": areas[i]}
+        found.append(entry | {name: values[i] for name, values in known.items() if np.isfinite(values[i])})
     return found
 
 
-def write_coco(stream: TextIO, images: list[dict[str, Any]], masks: Iterable[list[dict[str, Any]]]) -> None:
+def write_coco(
+    stream: TextIO,
+    images: list[dict[str, Any]],
+    kinds: Iterable[tuple[int, str]],
+    masks: Iterable[list[dict[str, Any]]],
+) -> None:
     """Write the images (file_name, height, width) and their `annotations`, one picture's at a time."""
     head = {
         "info": {"description": "Texels outlined by texeltorch"},
-        "categories": [{"id": 1, "name": "texel"}],
+        "categories": [{"id": kind, "name": title} for kind, title in kinds or [(1, "texel")]],
         "images": [{"id": number, **image} for number, image in enumerate(images, 1)],
     }
     stream.write(json.dumps(head).removesuffix("}") + ', "annotations": [')
@@ -41,7 +47,7 @@ def write_coco(stream: TextIO, images: list[dict[str, Any]], masks: Iterable[lis
     for image_id, entries in enumerate(masks, 1):
         for entry in entries:
             number = next(ids)
-            whole = {"id": number, "image_id": image_id, "category_id": 1, "iscrowd": 0, **entry}
+            whole = {"id": number, "image_id": image_id, "iscrowd": 0, **entry}
             stream.write(("\n" if number == 1 else ",\n") + json.dumps(whole))
     stream.write("\n]}\n")
 

@@ -10,3 +10,4 @@ class ExportSettings:
     rois: bool = False  # rois/NAME.zip for ImageJ's ROI Manager
     coco: bool = False  # coco.json, with a run-length mask for each texel
     geojson: bool = False  # geojson/NAME.geojson: the outlines with their measurements, placed on a map
+    parts_csv: bool = False  # parts.csv, with a row for each part that is matched in a texel

@@ -5,29 +5,30 @@ import io
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 import pandas as pd
 import tifffile
-from PIL import Image
 
-from texeltorch.files import remove, replacing
+from texeltorch.files import is_edited, keep, remove, replacing
+from texeltorch.images.annotations import kinds_path
 from texeltorch.images.picture import Picture
 from texeltorch.measurement.filters import REMOVED
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.reports.coco import write_coco
 from texeltorch.reports.geojson import write_geojson
 from texeltorch.reports.options import ExportSettings
-from texeltorch.reports.overlay import overlay
+from texeltorch.reports.overlay import kind_colour, kind_colours, overlay
 from texeltorch.reports.page import write_report
 from texeltorch.reports.parts import Part, overlay_path, part_members, part_path, read_part, write_part
 from texeltorch.reports.plots import plot_sizes
 from texeltorch.reports.rois import write_rois
-from texeltorch.reports.samples import Pool, curve_table, differences, pools_of
-from texeltorch.reports.tables import write_csv
+from texeltorch.reports.samples import SIZE_TABLES, Kinds, Pool, kinds_of, pools_of, size_tables, with_sizes
+from texeltorch.reports.tables import utf8, write_csv
 from texeltorch.texels.result import Texels
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "labels_path",
     "part_path",
     "picture_paths",
+    "write_kinds",
     "write_labels",
     "write_picture",
     "write_run",
@@ -45,7 +47,7 @@ COMPRESSION: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level
 
 @dataclass(frozen=True)
 class Totals:
-    """A run in one line."""
+    """A run in one line. It leaves out the pictures whose verdict is `failed`."""
 
     pictures: int
     count: int
@@ -54,6 +56,8 @@ class Totals:
     limits: tuple[float, float]  # of d50
     samples: int
     removed: int  # by filters
+    kinds: dict[str, int] = field(default_factory=dict)  # the count of each, by its title
+    doubtful: list[str] = field(default_factory=list)  # the files with that verdict
 
 
 def labels_path(folder: Path, name: str) -> Path:
@@ -61,16 +65,24 @@ def labels_path(folder: Path, name: str) -> Path:
     return folder / "labels" / f"{name}.tif"
 
 
-def picture_paths(folder: Path, name: str, exports: ExportSettings, is_turned: bool = False) -> list[Path]:
-    """The files that `write_picture` writes: part, labels, overlay, and any exports and upright copy."""
+def picture_paths(
+    folder: Path, name: str, exports: ExportSettings, is_turned: bool = False, has_kinds: bool = False
+) -> list[Path]:
+    """The files that `write_picture` writes: part, labels, overlay, and those that not all pictures have."""
     wanted = {"rois": exports.rois, "geojson": exports.geojson, "upright": is_turned}
     optional = [path for kind, path in _optional_paths(folder, name).items() if wanted[kind]]
+    optional += [kinds_path(labels_path(folder, name))] * has_kinds
     return [part_path(folder, name), labels_path(folder, name), folder / overlay_path(name), *optional]
 
 
 def _optional_paths(folder: Path, name: str) -> dict[str, Path]:
     suffixes = {"rois": "zip", "geojson": "geojson", "upright": "tif"}
     return {kind: folder / kind / f"{name}.{suffix}" for kind, suffix in suffixes.items()}
+
+
+def is_corrected(labels: Path) -> bool:
+    """Whether a label image of a run folder, or the file of its kinds, is not as a run wrote it."""
+    return is_edited(labels) or is_edited(kinds_path(labels))
 
 
 def write_picture(
@@ -82,10 +94,15 @@ def write_picture(
     members = part_members(name, measured, exports)  # first, as a faulty setting stops here
     texels, picture, optional = measured.texels, texels.picture, _optional_paths(folder, name)
     part, labels, drawn, *wanted = picture_paths(folder, name, exports, picture.is_turned)
+    if is_corrected(labels):  # either is of little use without the other
+        keep(labels)
+        keep(kinds_path(labels))
     write_labels(labels, texels)
+    write_kinds(labels, texels)
     with replacing(drawn) as partial:
-        pixels = overlay(picture, texels.labels, dots=measured.reference_outline)
-        Image.fromarray(pixels).save(partial, compress_level=1)
+        colours = kind_colours(texels) if texels.kind_titles else None
+        pixels = overlay(picture, texels.labels, dots=measured.reference_outline, colours=colours)
+        partial.write_bytes(imagecodecs.png_encode(pixels, level=1, filter=imagecodecs.PNG.FILTER.UP))
     if exports.rois:
         with replacing(optional["rois"]) as partial:
             write_rois(partial, texels)
@@ -116,6 +133,16 @@ def write_labels(path: Path, texels: Texels) -> None:
         tifffile.imwrite(partial, numbers[texels.labels], extratags=texels.picture.geo_tags, **COMPRESSION)
 
 
+def write_kinds(labels: Path, texels: Texels) -> None:
+    """NAME.kinds.json beside the label image at `labels`, if there are kinds: a line for each label."""
+    if not texels.kind_titles:
+        return remove(kinds_path(labels))
+    pairs = zip(texels.numbers.tolist(), texels.kinds.tolist(), strict=True)
+    kinds = {number: texels.kind_titles[kind] for number, kind in pairs if kind}
+    with replacing(kinds_path(labels)) as partial:
+        partial.write_bytes(utf8(json.dumps(kinds, indent=0, ensure_ascii=False) + "\n"))
+
+
 def write_run(
     folder: Path,
     parts: Sequence[Path],
@@ -126,62 +153,92 @@ def write_run(
 ) -> Totals:
     """Join the part files into the tables, plot and report. `failures` holds a message for each file."""
     finished = [read_part(path) for path in parts]
-    sized = [part for part in finished if len(part.sized.sizes)]
-    pools, samples = pools_of(sized, by_sample=False), pools_of(finished, by_sample=True)
-    drawn = [sample for sample in samples if len(sample.together.sizes)]
-    pictures = [Pool(part.facts.summary["file"], part.facts.summary["unit"], [part]) for part in sized]
+    failures = {part.facts.summary["file"]: part.failure for part in finished if part.failure} | failures
+    pooled, kinds = [part for part in finished if not part.failure], kinds_of(finished)
+    pools, samples = with_sizes(pools_of(pooled, by_sample=False)), pools_of(pooled, by_sample=True)
+    kind_pools = {
+        pool: kind_colour(kind)
+        for (kind, title), own in kinds.items()
+        for pool in pools_of([part for part in own if not part.failure], False, title)
+    }
     _join_tables(folder / "texels.csv", finished)
-    write_csv(_summary(finished, failures), folder / "summary.csv")
-    write_csv(pd.DataFrame([one.row(measure) for one in samples] or {"sample": []}), folder / "samples.csv")
-    write_csv(curve_table("file", pools + pictures, measure), folder / "percent_finer.csv")
-    compared = {"sample_curves": curve_table("sample", drawn, measure), "differences": differences(drawn)}
-    for name, table in compared.items():
-        if len(drawn) > 1:
-            write_csv(table, folder / f"{name}.csv")
-        else:
-            remove(folder / f"{name}.csv")
+    _write_size_tables(folder, finished, kinds, failures, measure)
     if pools:
-        plot_sizes(folder / "sizes.png", pools, drawn, measure)
+        drawn = {pool: kind_pools[pool] for pool in with_sizes([*kind_pools])}
+        plot_sizes(folder / "sizes.png", pools, with_sizes(samples), drawn, measure)
     else:
         remove(folder / "sizes.png")
+    if exports.parts_csv:
+        _join_tables(folder / "parts.csv", finished)
+    else:
+        remove(folder / "parts.csv")
     if exports.coco:
-        _join_coco(folder / "coco.json", finished)
+        _join_coco(folder / "coco.json", finished, [*kinds])
     else:
         remove(folder / "coco.json")
-    write_report(folder, finished, pools, samples, failures, measure, scores or {})
-    rows = [part.facts.summary for part in finished]
-    count, removed = sum(row["count"] for row in rows), sum(row[name] for row in rows for name in REMOVED)
-    if len(pools) != 1:
-        return Totals(len(rows), count, math.nan, "", (math.nan, math.nan), len(drawn), removed)
-    curve = pools[0].curve
-    limits = float(curve.low[50]), float(curve.high[50])
-    return Totals(len(rows), count, float(curve.value[50]), pools[0].unit, limits, len(drawn), removed)
+    write_report(folder, finished, pools, samples, kind_pools, failures, measure, scores or {})
+    return _totals(pooled, pools, samples, kinds)
+
+
+def _totals(pooled: list[Part], pools: list[Pool], samples: list[Pool], kinds: Kinds) -> Totals:
+    def total(parts: list[Part], *names: str) -> int:
+        return sum(part.facts.summary[name] for part in parts if not part.failure for name in names)
+
+    curve = pools[0].curve if len(pools) == 1 else None
+    return Totals(
+        pictures=len(pooled),
+        count=total(pooled, "count"),
+        d50=float(curve.value[50]) if curve else math.nan,
+        unit=pools[0].unit if curve else "",
+        limits=(float(curve.low[50]), float(curve.high[50])) if curve else (math.nan, math.nan),
+        samples=len(with_sizes(samples)),
+        removed=total(pooled, *REMOVED),
+        kinds={title: total(own, "count") for (_, title), own in kinds.items()},
+        doubtful=[row["file"] for part in pooled if (row := part.facts.summary)["verdict"] == "doubtful"],
+    )
+
+
+def _write_size_tables(
+    folder: Path, parts: list[Part], kinds: Kinds, failures: dict[str, str], measure: MeasureSettings
+) -> None:
+    """Each of SIZE_TABLES, and NAME_by_kind.csv, which has its rows once for each kind."""
+    tables, errors = size_tables(parts, measure), pd.Series(failures, dtype=object)
+    summary = tables["summary"].set_index("file")
+    summary = summary.reindex(summary.index.union(errors.index, sort=False)).assign(error=errors)
+    tables["summary"] = summary.rename_axis("file").reset_index()
+    of_kinds = {key: size_tables(own, measure) for key, own in kinds.items()}
+    for name in SIZE_TABLES:
+        by_kind = [
+            own[name].assign(kind=kind, kind_name=title * (title != str(kind) and kind > 0))
+            for (kind, title), own in of_kinds.items()
+            if name in own
+        ]
+        for file, frames in ((name, [tables[name]] if name in tables else []), (f"{name}_by_kind", by_kind)):
+            if frames:
+                write_csv(
+                    pd.concat([frame for frame in frames if len(frame)] or frames), folder / f"{file}.csv"
+                )
+            else:
+                remove(folder / f"{file}.csv")
 
 
 def _join_tables(path: Path, parts: list[Part]) -> None:
     """One picture's rows at a time. Grey and colour pictures differ in columns; the header has them all."""
-    columns = list(dict.fromkeys(name for part in parts for name in part.facts.columns)) or ["file", "label"]
+    columns = [*dict.fromkeys(name for part in parts for name in part.facts.columns[path.name])]
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.DictWriter(stream, columns)
+        writer = csv.DictWriter(stream, columns or ["file", "label"])
         writer.writeheader()
         for part in parts:
-            table = io.StringIO(part.member("table.csv").decode(), newline="")
-            if part.facts.columns == columns:
+            table = io.StringIO(part.member(path.name).decode(), newline="")
+            if part.facts.columns[path.name] == columns:
                 table.readline()
                 stream.write(table.read())
             else:
                 writer.writerows(csv.DictReader(table))
 
 
-def _summary(parts: list[Part], failures: dict[str, str]) -> pd.DataFrame:
-    rows = [part.facts.summary | {"error": failures.get(part.facts.summary["file"], "")} for part in parts]
-    measured = {row["file"] for row in rows}
-    rows += [{"file": file, "error": message} for file, message in failures.items() if file not in measured]
-    return pd.DataFrame(rows or {"file": [], "error": []})
-
-
-def _join_coco(path: Path, parts: list[Part]) -> None:
+def _join_coco(path: Path, parts: list[Part], kinds: list[tuple[int, str]]) -> None:
     facts = [part.facts for part in parts]
     images = [{"file_name": f.summary["file"], "height": f.shape[0], "width": f.shape[1]} for f in facts]
     with replacing(path) as partial, partial.open("w", encoding="utf-8") as stream:
-        write_coco(stream, images, (json.loads(part.member("coco.json")) for part in parts))
+        write_coco(stream, images, kinds, (json.loads(part.member("coco.json")) for part in parts))

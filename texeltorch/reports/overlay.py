@@ -1,67 +1,152 @@
-"""A picture with its texels tinted and outlined."""
+"""A picture with its texels drawn on it. Outlines and doubts are clear layers, which the report switches."""
 
 from colorsys import hsv_to_rgb
 
 import numpy as np
+from PIL import Image, ImageColor, ImageDraw
 
-from texeltorch.images.picture import Picture, Window
+from texeltorch.images.picture import Picture
+from texeltorch.texels.result import Texels
+
+Size = tuple[int, int]  # width and height, as in Pillow
 
 # Pixels: a longer overlay shows more of a huge picture's texels, and is slower to write and to open.
 LONGEST = 4096
 TINT = 0.15  # share of a texel's colour that is its label's
-DIMMED = 0.4  # brightness left to invalid parts, and to the rim that sets an outline off from the ground
+DIMMED = 0.4  # brightness left to invalid parts, and to the rim that sets an outline off from the background
 # Pixels of an overlay's longer side for each pixel of line width past the first.
 PIXELS_PER_LINE_WIDTH = 1500
 # Stepping the hue by the golden ratio keeps labels that are near in number far apart in colour.
-PALETTE = np.array([hsv_to_rgb(step * 0.618034 % 1, 0.85, 1) for step in range(61)], np.float32)
+BY_LABEL = [tuple(round(255 * c) for c in hsv_to_rgb(step * 0.618034 % 1, 0.85, 1)) for step in range(61)]
+BY_KIND = ("#00c8f0", "#ff9f1c", "#35d04a", "#f566dd", "#4d6bff", "#b9a0ff", "#9be8c8", "#b08050")
+UNKNOWN, DOUBT, MISS = "#b0b0b0", "#ff1f3d", "#ffe600"
+DOUBTFUL = 0.7  # a texel less probable than this is marked; more marks more wrong ones, and more right ones
+HATCH = 6  # pixels from one stripe on a doubtful texel to the next
+
+
+def kind_colour(kind: int) -> str:
+    """The same in every overlay, ROI and plot."""
+    return BY_KIND[(kind - 1) % len(BY_KIND)] if kind else UNKNOWN
+
+
+def kind_colours(texels: Texels) -> list[str]:
+    """(N,) the colour of each texel's kind."""
+    return [kind_colour(kind) for kind in texels.kinds.tolist()]
+
+
+def legend(texels: Texels) -> list[tuple[str, str]]:
+    """The meaning and the colour of each mark in `review`."""
+    titles, misses = texels.kind_titles, () if texels.misses is None else texels.misses
+    keys = [(f"kind {title}", kind_colour(kind), texels.kinds == kind) for kind, title in titles.items()]
+    keys += [
+        ("doubtful", DOUBT, texels.probabilities < DOUBTFUL),
+        ("likely missed", MISS, np.ones(len(misses))),
+    ]
+    return [(f"{name} ({marked.sum():,.0f})", colour) for name, colour, marked in keys if marked.any()]
 
 
 def overlay(
     picture: Picture,
     labels: np.ndarray,
     longest: int = LONGEST,
-    window: Window | None = None,
     dots: np.ndarray | None = None,
+    colours: list[str] | None = None,
 ) -> np.ndarray:
-    """(h, w, 3) uint8: the picture, or a window of it, shrunk if a side is past `longest`.
+    """(h, w, 3) uint8: the `backdrop` under the `outline_layer`, shrunk if a side is past `longest`."""
+    size = scaled(picture.shape, min(1, longest / max(picture.shape)))
+    return _stacked(backdrop(picture, size), outline_layer(labels, size, colours, dots))
 
-    Invalid parts are darkened. Only a bright 8-bit picture is shown unstretched. `dots` are (n, 2)
-    points (row, column), which are marked in white and black by turns.
-    """
-    window = window or (slice(None), slice(None))
-    labels = labels[window]
-    shrink = max(1.0, max(labels.shape) / longest)
-    height, width = (max(1, round(side / shrink)) for side in labels.shape)
-    marks = _marks(dots, window, np.divide((height, width), labels.shape))
-    nearest = np.ix_(_centres(labels.shape[0], height), _centres(labels.shape[1], width))
-    labels = labels[nearest]
+
+def review(
+    texels: Texels, longest: int, dots: np.ndarray | None = None, under: Image.Image | None = None
+) -> np.ndarray:
+    """(h, w, 3) uint8, `longest` pixels long, with kinds and doubts. `under` is a backdrop, if at hand."""
+    size = scaled(texels.labels.shape, longest / max(texels.labels.shape))
+    under = under.resize(size, reducing_gap=2) if under else backdrop(texels.picture, size)
+    outlines = outline_layer(texels.labels, size, kind_colours(texels), dots)
+    return _stacked(under, outlines, doubt_layer(texels, size))
+
+
+def scaled(shape: tuple[int, ...], zoom: float) -> Size:
+    """The size of a picture of this shape at this zoom."""
+    return max(1, round(shape[1] * zoom)), max(1, round(shape[0] * zoom))
+
+
+def backdrop(picture: Picture, size: Size) -> Image.Image:
+    """The picture in RGB, with invalid parts darkened. Only a bright 8-bit picture is shown unstretched."""
     is_bright = picture.pixels.dtype == np.uint8 and picture.levels[1] > 127
-    colours = picture.rgb(window, (height, width), stretch=not is_bright, fill=False)
+    if is_bright and picture.searched is None and picture.pixels.shape[2] == 3:
+        image = Image.fromarray(picture.pixels).resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
+    else:
+        colours = picture.rgb(size=size[::-1], stretch=not is_bright, fill=False)
+        colours *= 255
+        image = Image.fromarray(colours.round(out=colours).astype(np.uint8))
     if picture.valid is not None:
-        colours[~picture.valid[window][nearest]] *= DIMMED
-    thickness = 1 + max(height, width) // PIXELS_PER_LINE_WIDTH
-    line = _outlines(labels, thickness)
-    colours[line & (labels == 0)] *= DIMMED
-    share = np.where(line, np.float32(1), np.float32(TINT)) * (labels > 0)
-    hue = labels % len(PALETTE)
-    for channel in range(3):
-        colours[..., channel] += share * (PALETTE[hue, channel] - colours[..., channel])
-    for number, mark in enumerate(marks):
-        (top, left), (bottom, right) = (mark - thickness + 1).clip(0), (mark + thickness + 1).clip(0)
-        colours[top:bottom, left:right] = number // 4 % 2
-    colours *= 255
-    return colours.round(out=colours).astype(np.uint8)
+        image.paste(
+            image.point(lambda value: DIMMED * value), Image.fromarray(~_nearest(picture.valid, size))
+        )
+    return image
 
 
-def _marks(dots: np.ndarray | None, window: Window, zoom: np.ndarray) -> np.ndarray:
-    """(n, 2) the overlay's pixels that lie above and to the left of `dots`."""
-    if dots is None:
-        return np.zeros((0, 2), int)
-    return np.floor((dots + 0.5 - [side.start or 0 for side in window]) * zoom - 0.5).astype(int)
+def outline_layer(
+    labels: np.ndarray, size: Size, colours: list[str] | None = None, dots: np.ndarray | None = None
+) -> Image.Image:
+    """Texels tinted and outlined in their (N,) `colours`, or else each unlike its neighbours.
+
+    `dots` are (n, 2) points (row, column), which are marked in white and black by turns.
+    """
+    zoom, width, labels = np.divide(size[::-1], labels.shape), _line_width(size), _nearest(labels, size)
+    palette, choice = BY_LABEL, np.arange(1, labels.max() + 1) % len(BY_LABEL)
+    if colours is not None:
+        distinct, choice = np.unique(colours, return_inverse=True)
+        palette = [ImageColor.getrgb(colour) for colour in distinct]
+    # Each colour is in the palette twice: for the inside, and then for the outline.
+    index = np.append(0, 4 + 2 * choice).astype(np.uint8)[labels] + _outlines(labels, width)
+    if dots is not None:
+        for number, mark in enumerate(np.floor((dots + 0.5) * zoom - 0.5).astype(int)):
+            (top, left), (bottom, right) = (mark - width + 1).clip(0), (mark + width + 1).clip(0)
+            index[top:bottom, left:right] = 2 + number // 4 % 2
+    fixed = [(0, 0, 0, 0), (0, 0, 0, round(255 * (1 - DIMMED))), (0, 0, 0, 255), (255, 255, 255, 255)]
+    return _layer(index, fixed + [(*rgb, alpha) for rgb in palette for alpha in (round(255 * TINT), 255)])
 
 
-def _centres(length: int, count: int) -> np.ndarray:
-    return ((np.arange(count) + 0.5) * length / count).astype(int)
+def doubt_layer(texels: Texels, size: Size) -> Image.Image:
+    """Doubtful texels hatched, and a box round each likely miss."""
+    width, index = _line_width(size), np.zeros(size[::-1], np.uint8)
+    is_doubtful = np.append(False, texels.probabilities < DOUBTFUL)
+    if is_doubtful.any():
+        rows, columns = np.nonzero(_nearest(is_doubtful[texels.labels], size))
+        index[rows, columns] = 1 + ((rows + columns) // width % HATCH < 2)
+    doubt, miss = ImageColor.getrgb(DOUBT), ImageColor.getrgb(MISS)
+    layer = _layer(index, [(0, 0, 0, 0), (*doubt, 50), (*doubt, 230), (0, 0, 0, 255), (*miss, 255)])
+    draw = ImageDraw.Draw(layer)
+    for box in () if texels.misses is None else texels.misses * size[0] / texels.labels.shape[1]:
+        for colour, line in ((3, width + 2), (4, width + 1)):
+            draw.rectangle(box.tolist(), outline=colour, width=line)
+    return layer
+
+
+def _layer(index: np.ndarray, palette: list[tuple[int, ...]]) -> Image.Image:
+    layer = Image.fromarray(index).copy()
+    layer.putpalette(np.array(palette, np.uint8).tobytes(), "RGBA")
+    return layer
+
+
+def _stacked(under: Image.Image, *layers: Image.Image) -> np.ndarray:
+    for layer in (layer.convert("RGBA") for layer in layers):
+        under.paste(layer, layer)
+    return np.asarray(under)
+
+
+def _line_width(size: Size) -> int:
+    return 1 + max(size) // PIXELS_PER_LINE_WIDTH
+
+
+def _nearest(image: np.ndarray, size: Size) -> np.ndarray:
+    for axis, count in enumerate(size[::-1]):
+        if count != image.shape[axis]:
+            image = image.take(((np.arange(count) + 0.5) * image.shape[axis] / count).astype(int), axis)
+    return image
 
 
 def _outlines(labels: np.ndarray, width: int) -> np.ndarray:

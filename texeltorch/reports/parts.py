@@ -2,8 +2,9 @@
 
 import io
 import json
+import math
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,28 @@ import numpy as np
 from PIL import Image
 
 from texeltorch.files import RUN_MARK, replacing
+from texeltorch.measurement.regions import equivalent_diameter
 from texeltorch.measurement.sizes import Distribution
 from texeltorch.reports.coco import annotations
 from texeltorch.reports.options import ExportSettings
-from texeltorch.reports.overlay import overlay
+from texeltorch.reports.overlay import (
+    backdrop,
+    doubt_layer,
+    kind_colours,
+    legend,
+    outline_layer,
+    review,
+    scaled,
+)
 from texeltorch.reports.tables import csv_text, utf8
 from texeltorch.texels.result import Measurement
 
-# Pixels: larger thumbnails are clearer and make a larger report.
-THUMBNAIL = 480
-# Pixels: where texels would be narrower than this in a thumbnail, it shows the picture's middle instead.
-LEAST_THUMBNAIL_TEXEL = 18
+THUMBNAIL = 480  # pixels; larger ones are clearer and make a larger report
+# The report's large view is shrunk until its smaller texels are this many pixels wide...
+VIEW_TEXEL = 32
+VIEW_PIXELS = 2e6, 25e6  # ...but to no fewer pixels than these, and no more
+LEAST_LAYER = 700  # pixels: outlines are drawn at least this long, so that they are thin on a small picture
+VIEW = ("picture.jpeg", "outlines.png", "doubts.png")  # its layers, from the bottom
 
 
 @dataclass(frozen=True)
@@ -30,10 +42,10 @@ class Facts:
 
     overlay: str  # the path of its overlay within its run folder
     shape: list[int]
-    columns: list[str]  # of its texel table
     summary: dict[str, Any]
-    low_score: float  # the lower quartile of its scores; NaN without any
-    is_detail: bool  # whether its thumbnail shows only the middle
+    kinds: list[tuple[int, str, dict[str, Any]]]  # each one's number, title and summary
+    columns: dict[str, list[str]]  # of each table
+    legend: list[tuple[str, str]]  # the meaning and the colour of each mark
 
 
 @dataclass(frozen=True)
@@ -44,10 +56,25 @@ class Part:
     facts: Facts
     sized: Distribution
 
+    @property
+    def failure(self) -> str:
+        """Why the picture is left out of all that is pooled; empty if it is not."""
+        row = self.facts.summary
+        return f"the model does not fit {row['file']}: {row['reason']}" * (row["verdict"] == "failed")
+
     def member(self, name: str) -> bytes:
-        """`table.csv`, `thumbnail.jpg` or `coco.json`."""
+        """`texels.csv`, `parts.csv`, `coco.json`, `thumbnail.jpeg` or one of VIEW."""
         with zipfile.ZipFile(self.path) as archive:
             return archive.read(name)
+
+    def by_kind(self) -> dict[tuple[int, str], "Part"]:
+        """For each kind's number and title, the picture as if it had no other."""
+        return {
+            (kind, title): Part(
+                self.path, replace(self.facts, summary=row), _sized(self.member(f"sizes{kind}.bin"))
+            )
+            for kind, title, row in self.facts.kinds
+        }
 
 
 def part_path(folder: Path, name: str) -> Path:
@@ -62,22 +89,25 @@ def overlay_path(name: str) -> str:
 
 def part_members(name: str, measured: Measurement, exports: ExportSettings) -> dict[str, bytes]:
     """The members of a picture's part file."""
-    texels, table, sized = measured.texels, measured.table, measured.sized
-    widths = table["equivalent_diameter_area"] / table["pixel_size"]
-    thumbnail, is_detail = _thumbnail(measured, widths.median() if len(table) else max(texels.labels.shape))
+    texels, kinds = measured.texels, measured.by_kind
+    tables = {"texels.csv": measured.table} | ({"parts.csv": measured.parts} if exports.parts_csv else {})
     facts = Facts(
         overlay=overlay_path(name),
         shape=list(texels.labels.shape),
-        columns=list(table.columns),
         summary=measured.summary,
-        low_score=float(table["score"].quantile(0.25)),
-        is_detail=is_detail,
+        kinds=[(kind, texels.kind_titles[kind], own.statistics) for kind, own in kinds.items()],
+        columns={member: list(table.columns) for member, table in tables.items()},
+        legend=legend(texels),
     )
+    sizes = {"sizes.bin": measured.sized} | {f"sizes{kind}.bin": own.sized for kind, own in kinds.items()}
     return {
         "facts.json": json.dumps(asdict(facts)).encode(),
-        "sizes.bin": np.stack([sized.sizes, sized.weights]).astype("<f8").tobytes(),
-        "table.csv": utf8(csv_text(table)),
-        "thumbnail.jpg": thumbnail,
+        **{
+            member: np.stack([one.sizes, one.weights]).astype("<f8").tobytes()
+            for member, one in sizes.items()
+        },
+        **{member: utf8(csv_text(table)) for member, table in tables.items()},
+        **_pictures(measured),
         **({"coco.json": json.dumps(annotations(texels)).encode()} if exports.coco else {}),
     }
 
@@ -92,17 +122,25 @@ def write_part(path: Path, members: dict[str, bytes]) -> None:
 def read_part(path: Path) -> Part:
     """The facts and sizes in a part file."""
     with zipfile.ZipFile(path) as archive:
-        sizes, weights = np.frombuffer(archive.read("sizes.bin"), "<f8").reshape(2, -1)
-        return Part(path, Facts(**json.loads(archive.read("facts.json"))), Distribution(sizes, weights))
+        return Part(path, Facts(**json.loads(archive.read("facts.json"))), _sized(archive.read("sizes.bin")))
 
 
-def _thumbnail(measured: Measurement, texel_width: float) -> tuple[bytes, bool]:
-    """A JPEG overlay in which texels can be made out, and whether that took a crop."""
-    texels = measured.texels
-    side = int(THUMBNAIL * max(1.0, texel_width / LEAST_THUMBNAIL_TEXEL))
-    top, left = (max(0, (length - side) // 2) for length in texels.labels.shape)
-    window = np.s_[top : top + side, left : left + side]
-    pixels = overlay(texels.picture, texels.labels, THUMBNAIL, window, measured.reference_outline)
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "JPEG", quality=70, subsampling=0)
-    return buffer.getvalue(), side < max(texels.labels.shape)
+def _sized(member: bytes) -> Distribution:
+    return Distribution(*np.frombuffer(member, "<f8").reshape(2, -1))
+
+
+def _pictures(measured: Measurement) -> dict[str, bytes]:
+    """The thumbnail, and the layers of a view in which single outlines can be judged."""
+    texels, dots, shape = measured.texels, measured.reference_outline, measured.texels.labels.shape
+    widths = equivalent_diameter(measured.columns["area"]) / measured.pixel_size
+    wanted = VIEW_TEXEL / np.percentile(widths, 25) if len(widths) else 0
+    zoom = min(1, np.clip(wanted, *np.sqrt(np.divide(VIEW_PIXELS, math.prod(shape)))))
+    under = backdrop(texels.picture, scaled(shape, zoom))
+    size = scaled(shape, zoom * math.ceil(LEAST_LAYER / max(under.size)))
+    layers = under, outline_layer(texels.labels, size, kind_colours(texels), dots), doubt_layer(texels, size)
+    members = {}
+    thumbnail = Image.fromarray(review(texels, THUMBNAIL, dots, under))
+    for member, image in zip(("thumbnail.jpeg", *VIEW), (thumbnail, *layers), strict=True):
+        image.save(buffer := io.BytesIO(), member.partition(".")[2], quality=75, compress_level=3)
+        members[member] = buffer.getvalue()
+    return members

@@ -8,6 +8,8 @@ from roifile import ROI_TYPE, ImagejRoi, roiwrite
 from texeltorch.errors import TexeltorchError
 from texeltorch.measurement.runs import find_runs
 from texeltorch.reports.loops import label_loops
+from texeltorch.reports.overlay import kind_colour
+from texeltorch.reports.tables import one_line
 from texeltorch.texels.result import Texels
 
 LONGEST_SIDE = 60_535  # pixels: the largest coordinate that ImageJ reads from a ROI file
@@ -15,12 +17,21 @@ MOVE_TO, LINE_TO, CLOSE = 0, 1, 4  # the steps of a composite ROI's path
 
 
 def write_rois(path: Path, texels: Texels) -> None:
-    """A ROI for each texel, named by its label: a polygon, or a composite if it has holes or pieces."""
+    """A ROI for each texel, named by its label: a polygon, or a composite if it has holes or pieces.
+
+    Where there are kinds, each is a group with its own colour.
+    """
     if max(texels.labels.shape) > LONGEST_SIDE:
         raise TexeltorchError(f"{texels.picture.name}: ImageJ ROIs end at {LONGEST_SIDE} px; use rois=false")
     traced = label_loops(find_runs(texels.labels), texels.labels.shape, len(texels))
-    outlines = zip(texels.numbers.tolist(), traced, strict=True)
-    roiwrite(path, (_roi(f"{number:05d}", loops) for number, loops in outlines), mode="w")
+    rois = [
+        _roi(f"{number:05d}", loops) for number, loops in zip(texels.numbers.tolist(), traced, strict=True)
+    ]
+    for roi, kind in zip(rois, texels.kinds.tolist(), strict=True):
+        if texels.kind_titles:
+            roi.group, roi.stroke_color = kind, bytes.fromhex("ff" + kind_colour(kind)[1:])
+            roi.props = f"kind: {one_line(texels.kind_titles[kind])}\n"
+    roiwrite(path, rois, mode="w")
 
 
 def _roi(name: str, loops: list[np.ndarray]) -> ImagejRoi:

@@ -16,6 +16,9 @@ from texeltorch.reports.parts import Part
 
 PERCENTS = np.arange(101)
 POOLED = "(pooled)"  # the name of all pictures together
+SIZE_TABLES = ("summary", "samples", "percent_finer", "sample_curves", "differences")
+
+Kinds = dict[tuple[int, str], list[Part]]  # for a number and a title, the pictures as if they had no other
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +55,42 @@ class Pool:
         }
 
 
-def pools_of(parts: Sequence[Part], by_sample: bool) -> list[Pool]:
+def pools_of(parts: Sequence[Part], by_sample: bool, name: str = POOLED) -> list[Pool]:
     """A pool for each unit, or for each sample in each unit; in the order of their first pictures."""
     groups: dict[tuple[str, str], list[Part]] = {}
     for part in parts:
         row = part.facts.summary
-        groups.setdefault((row["sample"] if by_sample else POOLED, row["unit"]), []).append(part)
-    return [Pool(name, unit, own) for (name, unit), own in groups.items()]
+        groups.setdefault((row["sample"] if by_sample else name, row["unit"]), []).append(part)
+    return [Pool(*key, own) for key, own in groups.items()]
+
+
+def kinds_of(parts: Sequence[Part]) -> Kinds:
+    """Part the pictures by kind."""
+    kinds: Kinds = {}
+    for part in parts:
+        for kind, own in part.by_kind().items():
+            kinds.setdefault(kind, []).append(own)
+    return kinds
+
+
+def size_tables(parts: Sequence[Part], measure: MeasureSettings) -> dict[str, pd.DataFrame]:
+    """Those of SIZE_TABLES that these pictures call for. A failed picture has only its own rows."""
+    pooled = [part for part in parts if not part.failure]
+    samples = pools_of(pooled, by_sample=True)
+    pictures = [Pool(part.facts.summary["file"], part.facts.summary["unit"], [part]) for part in parts]
+    tables = {
+        "summary": pd.DataFrame([part.facts.summary for part in parts] or {"file": []}),
+        "samples": pd.DataFrame([one.row(measure) for one in samples] or {"sample": []}),
+        "percent_finer": curve_table("file", with_sizes(pools_of(pooled, False) + pictures), measure),
+    }
+    if len(drawn := with_sizes(samples)) > 1:
+        tables |= {"sample_curves": curve_table("sample", drawn, measure), "differences": differences(drawn)}
+    return tables
+
+
+def with_sizes(pools: Sequence[Pool]) -> list[Pool]:
+    """Those that have a sized texel."""
+    return [pool for pool in pools if len(pool.together.sizes)]
 
 
 def curve_table(column: str, pools: Sequence[Pool], measure: MeasureSettings) -> pd.DataFrame:

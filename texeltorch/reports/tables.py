@@ -29,5 +29,10 @@ def utf8(text: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
 
+def one_line(text: str) -> str:
+    """The same text without line breaks, and fit for any encoding of Unicode."""
+    return " ".join(utf8(text).decode().split())
+
+
 def _inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell

@@ -1,15 +1,16 @@
 """The texels found in one picture, and their measurements."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from texeltorch.errors import TexeltorchError
-from texeltorch.images.annotations import Annotation
+from texeltorch.images.annotations import Annotation, kind_names_of
 from texeltorch.images.options import ReadSettings
 from texeltorch.images.picture import Picture
 from texeltorch.images.read import as_picture
@@ -26,13 +27,17 @@ from texeltorch.measurement.sediment import phi
 from texeltorch.measurement.sizes import SIZE_COLUMNS, Distribution, definition, distribution
 from texeltorch.measurement.table import calibrated, covering_texts, occlusion_properties
 from texeltorch.options import split_options
+from texeltorch.texels.display import Displayed
 
 if TYPE_CHECKING:  # pandas is slow to import, and labels alone do not need it
     import pandas as pd
 
+UNKNOWN_KIND = "unknown"  # kind 0: a label to which its user gave none
+OF_EACH_KIND = ("count", "area_fraction", "D50")  # in a picture's own summary
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Texels:
+class Texels(Displayed):
     """N texels; entry i of each array belongs to label i + 1."""
 
     picture: Picture
@@ -58,16 +63,22 @@ class Texels:
     ) = None
 
     @classmethod
-    def from_labels(cls, picture: Any, labels: np.ndarray, **reading: Any) -> "Texels":
+    def from_labels(
+        cls, picture: Any, labels: np.ndarray | Annotation, kind_names: Sequence[str] = (), **reading: Any
+    ) -> "Texels":
         """Take a label image with any numbers, which the table keeps. Scores and hidden parts are unknown.
 
-        The keywords are the fields of `ReadSettings`.
+        `kind_names` numbers an annotation's kinds alike in many pictures. The keywords are `ReadSettings`.
         """
         picture = as_picture(picture, *split_options("from_labels", reading, ReadSettings))
-        labels, numbers = renumber(Annotation(labels).checked(picture).labels)
-        unknown = np.full(len(numbers), np.nan)
+        annotation = (labels if isinstance(labels, Annotation) else Annotation(labels)).checked(picture)
+        compact, numbers = renumber(annotation.labels)
+        unknown, names = np.full(len(numbers), np.nan), tuple(kind_names) or kind_names_of([annotation.kinds])
         outlines, pairs = np.zeros((len(numbers), 0, 2)), np.zeros((0, 2), int)
-        return cls(picture, labels, unknown, unknown, unknown, outlines, pairs, numbers)
+        texels = cls(picture, compact, unknown, unknown, unknown, outlines, pairs, numbers)
+        return (
+            replace(texels, kind=annotation.kinds_of(numbers, names), kind_names=names) if names else texels
+        )
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -75,10 +86,48 @@ class Texels:
     def __repr__(self) -> str:
         return f"<{len(self)} texels in {self.picture.name}>"
 
+    def __iter__(self) -> Iterator["pd.Series"]:
+        return (row for _, row in self.table.iterrows())
+
+    def __getitem__(self, key: Any) -> Any:
+        """A position gives that texel's row of `table`. A mask, slice or list gives `only` those texels."""
+        if isinstance(key, Integral):
+            return self.table.iloc[key]
+        stays = np.zeros(len(self), bool)
+        stays[key] = True
+        return self.only(stays)
+
     @property
     def numbers(self) -> np.ndarray:
         """(N,) the number of each texel in tables and exports."""
         return np.arange(1, len(self) + 1) if self.own_numbers is None else self.own_numbers
+
+    @property
+    def kinds(self) -> np.ndarray:
+        """(N,) `kind`, which is 1 if no kinds are told apart, and 0 for a label that its user gave none."""
+        return np.ones(len(self), int) if self.kind is None else np.asarray(self.kind, int)
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """(N,) `probability`, with NaN where it is unknown."""
+        return np.full(len(self), np.nan) if self.probability is None else np.asarray(self.probability, float)
+
+    @cached_property
+    def kind_titles(self) -> dict[int, str]:
+        """The name of each kind, or else its number; empty if there is only one, which has no name."""
+        names = [*self.kind_names] + [""] * (self.kinds.max(initial=0) - len(self.kind_names))
+        titles = {kind: name or str(kind) for kind, name in enumerate(names, 1)}
+        return {} if names in ([], [""]) else titles | ({} if self.kinds.all() else {0: UNKNOWN_KIND})
+
+    @cached_property
+    def parts(self) -> "pd.DataFrame":
+        """A row for each part that is matched in a texel, calibrated like `table`."""
+        return self.measurement(MeasureSettings()).parts
+
+    @property
+    def part_labels(self) -> np.ndarray:
+        """(H, W) the label image of `parts`."""
+        return self._parts[1]
 
     @cached_property
     def table(self) -> "pd.DataFrame":
@@ -153,6 +202,12 @@ class Texels:
         return replace(self, labels=labels, full_area=full_area, visible_fraction=shown)
 
     @cached_property
+    def _parts(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        if self.find_parts is None:
+            raise TexeltorchError(f"{self.picture.name}: only texels that a model has found have parts")
+        return self.find_parts(self.picture, self.labels, self.kinds)
+
+    @cached_property
     def _holes(self) -> HolePixels:
         return find_holes(self.picture, self.labels, find_runs(self.labels), len(self))
 
@@ -163,6 +218,7 @@ class Texels:
     def _measured(self, holes: HolePixels, treatment: Holes) -> dict[str, np.ndarray]:
         """Every measurement, in pixels."""
         regions = region_properties(self.picture, self.labels, len(self), holes, treatment)
+        names = np.array(["", *self.kind_names], object)
         return {
             "label": self.numbers,
             **regions,
@@ -170,6 +226,9 @@ class Texels:
             **occlusion_properties(self.full_area, self.visible_fraction, self.outlines),
             "covered_by": covering_texts(self.covered_by, self.numbers),
             "edge_weight": edge_weights(self.picture, regions),
+            "kind": self.kinds,
+            **({"kind_name": names[self.kinds]} if any(self.kind_names) else {}),
+            "probability": self.probabilities,
         }
 
 
@@ -183,7 +242,7 @@ class Measurement:
     pixel_size: float
     unit: str
     seen: int  # pixels in which a texel could lie
-    removed: dict[str, int]  # by each filter
+    removed: dict[str, np.ndarray]  # the kinds of those that each filter removed
     reference_outline: np.ndarray | None  # (A, 2) as (row, column), if a round object gave the scale
 
     @cached_property
@@ -196,7 +255,19 @@ class Measurement:
         table["sample"] = sample_of(picture, settings)
         if self.unit in METRES:
             table["phi"] = phi(self.columns[SIZE_COLUMNS[settings.size, settings.outline]], self.unit)
-        return pd.DataFrame(table)
+        return pd.DataFrame(table | {"verdict": self.texels.verdict})
+
+    @cached_property
+    def parts(self) -> "pd.DataFrame":
+        """A row for each part. Its `texel` is a `label` of `table`."""
+        import pandas as pd
+
+        texels = self.texels
+        columns = calibrated(texels._parts[0], self.pixel_size)
+        columns["texel"] = texels.numbers[np.asarray(columns["texel"], int) - 1]
+        return pd.DataFrame(
+            {"file": texels.picture.name, **columns, "pixel_size": self.pixel_size, "unit": self.unit}
+        )
 
     @cached_property
     def sized(self) -> Distribution:
@@ -204,12 +275,33 @@ class Measurement:
         return distribution(self.columns, self.settings)
 
     @cached_property
+    def by_kind(self) -> dict[int, "Measurement"]:
+        """For each of `kind_titles`, what has the `sized` and the `statistics` of that kind alone."""
+        return {
+            kind: replace(
+                self,
+                columns={name: values[self.columns["kind"] == kind] for name, values in self.columns.items()},
+                removed={name: kinds[kinds == kind] for name, kinds in self.removed.items()},
+            )
+            for kind in self.texels.kind_titles
+        }
+
+    @cached_property
     def summary(self) -> dict[str, Any]:
         """The picture's row in summary.csv."""
+        return self.statistics | {
+            f"{name}_kind_{title}": self.by_kind[kind].statistics[name]
+            for name in OF_EACH_KIND
+            for kind, title in self.texels.kind_titles.items()
+        }
+
+    @cached_property
+    def statistics(self) -> dict[str, Any]:
+        """That row, less the columns for each kind."""
         texels = self.texels
         return {
             "file": texels.picture.name,
-            "count": len(texels),
+            "count": len(self.columns["label"]),
             "count_sized": len(self.sized.sizes),
             "area_fraction": float(self.columns["area"].sum() / self.pixel_size**2 / max(self.seen, 1)),
             **self.sized.statistics(self.unit, self.settings.sieves),
@@ -219,5 +311,8 @@ class Measurement:
             "sample": sample_of(texels.picture, self.settings),
             **definition(self.settings),
             **named_filters(self.settings, texels.least_score),
-            **self.removed,
+            **{name: len(kinds) for name, kinds in self.removed.items()},
+            "expected_f": float(texels.expected_f),
+            "verdict": str(texels.verdict),
+            "reason": texels.reason,
         }
