@@ -174,7 +174,7 @@ def test_a_result_and_a_model_display_as_pictures():
     squares().show(axes)
     assert axes.get_xlim() == (-0.5, 199.5) and "good" in axes.get_title()
     assert [text.get_text() for text in axes.get_legend().get_texts()][::2] == [
-        f"kind {BEAN} (4)",
+        f"{BEAN} (4)",
         "doubtful (1)",
     ]
     model = texeltorch.load(Path(__file__).parents[1] / "stored/texels-v2.pt", "cpu")

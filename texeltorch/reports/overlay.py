@@ -21,7 +21,7 @@ BY_LABEL = [tuple(round(255 * c) for c in hsv_to_rgb(step * 0.618034 % 1, 0.85, 
 BY_KIND = ("#00c8f0", "#ff9f1c", "#35d04a", "#f566dd", "#4d6bff", "#b9a0ff", "#9be8c8", "#b08050")
 UNKNOWN, DOUBT, MISS = "#b0b0b0", "#ff1f3d", "#ffe600"
 DOUBTFUL = 0.7  # a texel less probable than this is marked; more marks more wrong ones, and more right ones
-HATCH = 6  # pixels from one stripe on a doubtful texel to the next
+HATCH = np.array([1, 1, 1, 1, 1, 1, 1, 2, 2, 3], np.uint8)  # across a doubtful texel: tint, stripe and white
 
 
 def kind_colour(kind: int) -> str:
@@ -37,7 +37,10 @@ def kind_colours(texels: Texels) -> list[str]:
 def legend(texels: Texels) -> list[tuple[str, str]]:
     """The meaning and the colour of each mark in `review`."""
     titles, misses = texels.kind_titles, () if texels.misses is None else texels.misses
-    keys = [(f"kind {title}", kind_colour(kind), texels.kinds == kind) for kind, title in titles.items()]
+    keys = [
+        ("kind " * title.isdecimal() + title, kind_colour(kind), texels.kinds == kind)
+        for kind, title in titles.items()
+    ]
     keys += [
         ("doubtful", DOUBT, texels.probabilities < DOUBTFUL),
         ("likely missed", MISS, np.ones(len(misses))),
@@ -54,7 +57,8 @@ def overlay(
 ) -> np.ndarray:
     """(h, w, 3) uint8: the `backdrop` under the `outline_layer`, shrunk if a side is past `longest`."""
     size = scaled(picture.shape, min(1, longest / max(picture.shape)))
-    return _stacked(backdrop(picture, size), outline_layer(labels, size, colours, dots))
+    width = 1 + max(size) // PIXELS_PER_LINE_WIDTH
+    return _stacked(backdrop(picture, size), outline_layer(labels, size, colours, dots, width))
 
 
 def review(
@@ -89,13 +93,13 @@ def backdrop(picture: Picture, size: Size) -> Image.Image:
 
 
 def outline_layer(
-    labels: np.ndarray, size: Size, colours: list[str] | None = None, dots: np.ndarray | None = None
+    labels: np.ndarray, size: Size, colours: list[str] | None, dots: np.ndarray | None, width: int = 1
 ) -> Image.Image:
     """Texels tinted and outlined in their (N,) `colours`, or else each unlike its neighbours.
 
     `dots` are (n, 2) points (row, column), which are marked in white and black by turns.
     """
-    zoom, width, labels = np.divide(size[::-1], labels.shape), _line_width(size), _nearest(labels, size)
+    zoom, labels = np.divide(size[::-1], labels.shape), _nearest(labels, size)
     palette, choice = BY_LABEL, np.arange(1, labels.max() + 1) % len(BY_LABEL)
     if colours is not None:
         distinct, choice = np.unique(colours, return_inverse=True)
@@ -112,16 +116,18 @@ def outline_layer(
 
 def doubt_layer(texels: Texels, size: Size) -> Image.Image:
     """Doubtful texels hatched, and a box round each likely miss."""
-    width, index = _line_width(size), np.zeros(size[::-1], np.uint8)
+    index = np.zeros(size[::-1], np.uint8)
     is_doubtful = np.append(False, texels.probabilities < DOUBTFUL)
     if is_doubtful.any():
         rows, columns = np.nonzero(_nearest(is_doubtful[texels.labels], size))
-        index[rows, columns] = 1 + ((rows + columns) // width % HATCH < 2)
+        index[rows, columns] = HATCH[(rows + columns) % len(HATCH)]
     doubt, miss = ImageColor.getrgb(DOUBT), ImageColor.getrgb(MISS)
-    layer = _layer(index, [(0, 0, 0, 0), (*doubt, 50), (*doubt, 230), (0, 0, 0, 255), (*miss, 255)])
+    layer = _layer(
+        index, [(0, 0, 0, 0), (*doubt, 50), (*doubt, 255), (255, 255, 255, 200), (0, 0, 0, 255), (*miss, 255)]
+    )
     draw = ImageDraw.Draw(layer)
     for box in () if texels.misses is None else texels.misses * size[0] / texels.labels.shape[1]:
-        for colour, line in ((3, width + 2), (4, width + 1)):
+        for colour, line in ((4, 3), (5, 2)):
             draw.rectangle(box.tolist(), outline=colour, width=line)
     return layer
 
@@ -136,10 +142,6 @@ def _stacked(under: Image.Image, *layers: Image.Image) -> np.ndarray:
     for layer in (layer.convert("RGBA") for layer in layers):
         under.paste(layer, layer)
     return np.asarray(under)
-
-
-def _line_width(size: Size) -> int:
-    return 1 + max(size) // PIXELS_PER_LINE_WIDTH
 
 
 def _nearest(image: np.ndarray, size: Size) -> np.ndarray:
