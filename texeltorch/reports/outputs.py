@@ -94,7 +94,7 @@ def write_picture(
     members = part_members(name, measured, exports)  # first, as a faulty setting stops here
     texels, picture, optional = measured.texels, texels.picture, _optional_paths(folder, name)
     part, labels, drawn, *wanted = picture_paths(folder, name, exports, picture.is_turned)
-    if is_corrected(labels):  # either is of little use without the other
+    if kinds_path(labels).exists() and is_corrected(labels):  # either is of little use without the other
         keep(labels)
         keep(kinds_path(labels))
     write_labels(labels, texels)
