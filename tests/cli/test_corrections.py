@@ -34,6 +34,9 @@ def searched(tmp_path, monkeypatch):
         fails = file.file == "b.png"
         texels = Texels.from_labels(file, labels * (labels == 3) if fails else labels)
         verdict = {"verdict": "failed", "reason": "it is unlike"} if fails else {"verdict": "good"}
+        texels = replace(
+            texels, find_parts=lambda _, labels, kind: ({"texel": np.unique(labels)[1:]}, labels)
+        )
         return replace(texels, kind=np.array([1, 1, 2])[-len(texels) :], kind_names=("", ""), **verdict)
 
     monkeypatch.setattr(TexelModel, "extract", extract)
@@ -59,6 +62,14 @@ def test_a_failed_picture_is_named_and_left_out_until_its_labels_are_corrected(r
         ["good", 2, 1],
         ["", 1, 0],
     ]
+
+
+def test_parts_can_be_asked_for_later(run, tmp_path):
+    run(*OUTLINE)
+    run(*OUTLINE, "parts_csv=true")
+    assert pd.read_csv(tmp_path / "run/parts.csv").texel.tolist() == [1, 2, 3, 3]
+    run(*OUTLINE)
+    assert not (tmp_path / "run/parts.csv").exists()
 
 
 def test_corrected_kinds_are_measured_and_never_lost(run, tmp_path):

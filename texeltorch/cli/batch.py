@@ -185,7 +185,7 @@ class Batch:
         path, least = found_path(self.folder, file.name), self._least_score
         if (
             self._found_on(file) == device
-            and not self.config.parts_csv
+            and not self.config.parts_csv  # saved texels cannot find their parts
             and (saved := read_found(path, self._searched(file.read()))) is not None
         ):
             texels = saved if saved.least_score == least else saved.only(saved.scores >= least)

@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image
 
 from texeltorch.cli import folders
-from texeltorch.cli.console import log, shown
+from texeltorch.cli.console import listed, log, shown
 from texeltorch.cli.ledger import stamp
 from texeltorch.cli.schema import TrainTexels, values
 from texeltorch.errors import TexeltorchError
@@ -58,6 +58,8 @@ def provide_model(
         if is_same or any(map(out_of_reach, paths)):
             log.info("Keeping the model in %s", shown(path))
             return
+    if labels:
+        log.info("Pictures with your labels, which are not scored: %s", listed([*labels]))
     settings = LearnSettings(**values(config, LearnSettings))
     unshared = {name: value for name, value in vars(settings).items() if name not in UNION_SETTINGS}
     # Each run of a sweep has its own copy of a built-in texture.
