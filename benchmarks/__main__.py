@@ -91,7 +91,7 @@ def stages(bench):
     row("Learning: one discovery", discover)
     row(
         "Learning: tuning",
-        lambda: tune(Network.prior(model.device), surveys[0].examples(), sum(STEPS), 0),
+        lambda: [*tune(Network.prior(model.device), surveys[0].examples(), sum(STEPS), 0)],
         repeats=1,
     )
     row("Learning: the union, with its EM", lambda: unite(surveys, model.settings, model.device))

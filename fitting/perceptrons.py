@@ -33,29 +33,19 @@ def fit_perceptron(scenes: Sequence[Rows], hidden: Sequence[int], steps: int) ->
     deviation = (sample - mean).square().nanmean(0).sqrt().nan_to_num() + 1e-3
     sizes = [2 * len(names), *hidden, 1]
     layers = [torch.nn.Linear(*pair) for pair in zip(sizes, sizes[1:], strict=False)]
-    weights, biases = (
-        list[Tensor](layer.weight for layer in layers),
-        list[Tensor](layer.bias for layer in layers),
-    )
-    perceptron = Perceptron(names, mean, deviation, weights, biases)
-    optimiser = torch.optim.AdamW(weights + biases, RATE, weight_decay=DECAY, fused=True)
-    schedule, losses = (
-        torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=steps, pct_start=0.05),
-        [],
+    start = Perceptron(
+        names, mean, deviation, [one.weight.data for one in layers], [one.bias.data for one in layers]
     )
     noise = NOISE * deviation * torch.randn(8 * BATCH, len(names))
-    for _ in range(steps):
-        batch = torch.searchsorted(ends, torch.rand(BATCH, dtype=torch.float64) * ends[-1])
-        loss = F.binary_cross_entropy_with_logits(
-            perceptron.of_table(table[batch] + noise[torch.randint(len(noise), (BATCH,))]), target[batch]
-        )
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        schedule.step()
-        losses.append(loss.detach())
-    print(
-        f"{len(table)} regions, {len(names)} features: loss {torch.stack(losses[-200:]).mean():.4f}",
-        flush=True,
+
+    def batch(step: int) -> tuple[Tensor, Tensor, float]:
+        rows = torch.searchsorted(ends, torch.rand(BATCH, dtype=torch.float64) * ends[-1])
+        rate = RATE * min(20 * (step + 1) / steps, 1 - step / steps)
+        return table[rows] + noise[torch.randint(len(noise), (BATCH,))], target[rows], rate
+
+    perceptron = start.trained(map(batch, range(steps)), DECAY)
+    loss = F.binary_cross_entropy_with_logits(
+        perceptron.of_table(sample), target[:: len(table) // 100_000 + 1]
     )
-    return Perceptron(names, mean, deviation, [w.detach() for w in weights], [b.detach() for b in biases])
+    print(f"{len(table)} regions, {len(names)} features: loss {loss:.4f}", flush=True)
+    return perceptron

@@ -42,11 +42,6 @@ def scenes(seed: int, count: int) -> Iterator[tuple[Scene, Pyramid]]:
         yield scene, Pyramid(Picture(scene.pixels))
 
 
-def quality(iou: Tensor) -> Tensor:
-    """The target of the steps that rank candidates: 0 for a half of a thing, and 1 for a true outline."""
-    return ((iou - 0.5) / 0.38).clamp(0, 1).pow(0.7)
-
-
 def some(features: dict[str, Tensor], target: Tensor) -> Rows:
     """A sample of a scene's regions. A crowded scene weighs more than a sparse one, but not in proportion."""
     rows = torch.randperm(len(target))[:ROWS]

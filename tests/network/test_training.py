@@ -40,7 +40,7 @@ def test_pasted_labels_lie_on_the_pasted_colours():
 @pytest.mark.parametrize("blue_is_known", [True, False])
 def test_tuning_unlearns_only_what_is_known_to_be_background(blue_is_known):
     network, taught = Network.prior(torch.device("cpu")), examples((DISCS == 0) | RED | blue_is_known)
-    tune(network, [taught], 24, 0)
+    list(tune(network, [taught], 24, 0))
     inside = network.predict(network.input_of(taught.view.rgb, taught.view.exposure))[0][0].sigmoid()
     assert inside[RED].mean() > 0.9 and inside[DISCS == 0].mean() < 0.1
     assert (inside[(DISCS > 0) & ~RED].mean() < 0.3) == blue_is_known

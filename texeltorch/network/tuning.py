@@ -13,18 +13,22 @@ from texeltorch.network.unet import Network
 
 BATCH = 4  # patches per step
 RATE = 0.01  # more fits the examples more closely, and forgets more of the prior
+PRIOR_SHARE = 0.3  # of the final weights; more steadies a tuned network, and keeps the faults of the prior
 BEST_WIDTH, WIDTH_SPREAD = 27.0, 0.5  # px, and its log: the texels that a zoom is there for
 CAMERA = 0.2  # deviation of the changes of contrast and brightness; more carries better to other pictures
 
 
+def suitability(widths: Tensor) -> Tensor:
+    """From 0 to 1: how well a zoom suits texels that it shows so wide."""
+    return (-(((widths / BEST_WIDTH).log() / WIDTH_SPREAD) ** 2) / 2).exp()
+
+
 def tune(
     network: Network, examples: Sequence[Examples], steps: int, seed: int | Sequence[int]
-) -> list[float]:
-    """Train the network in place, and return the loss at each step."""
+) -> Iterator[Tensor]:
+    """Train the network in place, and yield the loss at each step."""
     random = np.random.default_rng(seed)
-    weights = [
-        one.weight * (-(((one.widths / BEST_WIDTH).log() / WIDTH_SPREAD) ** 2) / 2).exp() for one in examples
-    ]
+    weights = [one.weight * suitability(one.widths) for one in examples]
     shares = np.sqrt([float(weight.sum()) for weight in weights])
     patches = []
     for one, weight, count in zip(
@@ -45,7 +49,19 @@ def tune(
                 )
             )
     batches = (batch.to(network.device) for batch in _batches(torch.cat(patches), random))
-    return torch.stack(list(train(network, batches, steps, RATE))).tolist()
+    return train(network, batches, steps, RATE)
+
+
+def blended(tuned: Network, prior: Network) -> Network:
+    """A network between the two, which keeps more of what the training picture lacks, such as cards and
+    lettering (Wortsman and others, *Robust fine-tuning of zero-shot models*)."""
+    weights, start = tuned.state_dict(), prior.state_dict()
+    return Network.of(
+        {
+            name: w.lerp(start[name], PRIOR_SHARE) if w.is_floating_point() else w
+            for name, w in weights.items()
+        }
+    )
 
 
 def _batches(patches: Tensor, random: np.random.Generator) -> Iterator[Tensor]:

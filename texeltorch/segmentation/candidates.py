@@ -133,6 +133,28 @@ class Candidates:
             finest = finest.maximum(zoom * within)
         return finest
 
+    @property
+    def _frames(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Each (N, 2, 1): where a candidate's view starts, its size, and the size of its pixels."""
+        corner, size, span = torch.tensor(
+            [([side.start for side in window], shape, shape_of(window)) for window, shape, _ in self.grids]
+        )[self.grid, :, :, None].unbind(1)
+        return corner, size, span / size
+
+    def _probes(self, count: int) -> Tensor:
+        """(N, 2, count) points spread evenly over each candidate."""
+        (corner, size, step), pixels = self._frames, self.masks.sample(count)
+        return (torch.stack([pixels // size[:, 1], pixels % size[:, 1]], 1) + 0.5) * step + corner
+
+    def best_match(self, labels: np.ndarray) -> tuple[Tensor, Tensor]:
+        """For each, the label of the picture's label image that it overlaps most, and their IoU."""
+        truth = torch.from_numpy(labels)
+        seen = truth[*self._probes(3 * PROBES).long().unbind(1)].long()
+        label = seen.mode(1).values
+        area = truth.flatten().bincount()[label]
+        shared = torch.minimum((seen == label[:, None]).float().mean(1) * self.area, area)
+        return label, (label > 0) * shared / (self.area + area - shared)
+
     @cached_property
     def overlaps(self) -> Overlaps:
         """The pairs in which the smaller has its centre in the larger's box, and some of its probes in it."""
@@ -148,13 +170,7 @@ class Candidates:
         ).all(1)
         smaller, larger = smaller[kept], larger[kept]
 
-        corner = torch.tensor([[span.start for span in grid.window] for grid in self.grids])[
-            self.grid, :, None
-        ]
-        size = torch.tensor([grid.shape for grid in self.grids])[self.grid, :, None]
-        step = torch.tensor([shape_of(grid.window) for grid in self.grids])[self.grid, :, None] / size
-        pixels = self.masks.sample(PROBES)
-        probes = (torch.stack([pixels // size[:, 1], pixels % size[:, 1]], 1) + 0.5) * step + corner
+        (corner, size, step), probes = self._frames, self._probes(PROBES)
         shares = []
         for inner, outer in zip(smaller.split(PAIRS_AT_ONCE), larger.split(PAIRS_AT_ONCE), strict=True):
             place = ((probes[inner] - corner[outer]) / step[outer]).floor().long()

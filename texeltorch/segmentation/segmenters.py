@@ -7,7 +7,6 @@ from typing import NamedTuple
 import higra as hg
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from texeltorch.network.unet import Network
@@ -30,10 +29,6 @@ from texeltorch.views.filters import blur
 from texeltorch.views.pyramid import View
 
 WIDTHS = (4.5, 130.0)  # px of a view, as equivalent diameters; other sizes are left to other zooms
-PRIOR_SHARE = 0.45  # of the planes' log-odds; more steadies a tuned network, and keeps the prior's faults
-# Nats by which `inside` may pass the prior's greatest in the 3x3 blocks round it, and a block's side in px.
-VETO, VETO_BLOCK = 2.5, 12
-CERTAIN = 13.8  # nats past which neither network is any surer
 OUTLINE_WEIGHT = 2.0  # against depth; more follows edges more closely and makes more basins
 # What a region looks like, wherever and however large it is. The law of a texel is over these and its size.
 LOOKS = ("elongation", "convexity", "ellipticity", "lightness", "green-red", "blue-yellow", "contrast")
@@ -69,13 +64,8 @@ class Segmenter:
         if self.network is None:
             regions, embedding = weightless_regions(view), None
         else:
-            planes, embedding = self.network.predict(
-                picture := self.network.input_of(view.rgb, view.exposure)
-            )
-            prior = planes if self.prior is None else self.prior.predict(picture)[0]
-            vouched = prior[0].sigmoid()
-            planes = planes if self.prior is None else _with_second_opinion(planes, prior)
-            regions = _network_regions(view, planes.sigmoid_(), vouched)
+            planes, embedding = self.network.predict(self.network.input_of(view.rgb, view.exposure))
+            regions = _network_regions(view, planes.sigmoid_())
         width = 2 * (regions.area / math.pi).sqrt()
         nodes = ((width > WIDTHS[0]) & (width < WIDTHS[1]) & (regions.fill[:, ADDED_FILL] > 0.5)).nonzero()[
             :, 0
@@ -83,22 +73,10 @@ class Segmenter:
         fills, seams = (
             (("inside", "outline", "depth", "doubt"), ("wall", "saddle")) if self.network else WEIGHTLESS
         )
-        features = _features(regions, nodes, fills, seams)
-        if self.prior is not None:
-            features["inside by the prior"] = regions.fill[nodes, -1]
-        return Segmentation(regions, nodes, features, embedding)
+        return Segmentation(regions, nodes, _features(regions, nodes, fills, seams), embedding)
 
 
-def _with_second_opinion(tuned: Tensor, prior: Tensor) -> Tensor:
-    """Tuning forgets the cards, lettering and noise that the training picture lacks. The prior does not."""
-    prior = prior.clamp(-CERTAIN, CERTAIN)
-    planes = tuned.clamp(-CERTAIN, CERTAIN).lerp_(prior, PRIOR_SHARE)
-    nearby = F.max_pool2d(F.max_pool2d(prior[:1], VETO_BLOCK, ceil_mode=True), 3, 1, 1)
-    planes[0].clamp_(max=F.interpolate(nearby[None], planes.shape[1:], mode="bilinear")[0, 0] + VETO)
-    return planes
-
-
-def _network_regions(view: View, planes: Tensor, vouched: Tensor) -> Regions:
+def _network_regions(view: View, planes: Tensor) -> Regions:
     """The basins of the planes, joined by average linkage. The background is one cell, and joins last."""
     inside, outline, depth = planes * view.valid
     foreground = inside > 0.5
@@ -106,7 +84,7 @@ def _network_regions(view: View, planes: Tensor, vouched: Tensor) -> Regions:
     cells = (basins(torch.where(foreground, relief, 2)) + 1) * foreground
     doubt = inside * (1 - inside) + outline * (1 - outline)
     wall, saddle = torch.maximum(outline, 1 - inside), 1 - depth
-    mosaic = mosaic_of(measure_cues(view), cells, [inside, outline, depth, doubt, vouched], [wall, saddle])
+    mosaic = mosaic_of(measure_cues(view), cells, [inside, outline, depth, doubt], [wall, saddle])
     between = np.where(
         mosaic.value_per_cell(foreground.numpy())[mosaic.ends].all(0), mosaic.seam[:, ADDED_SEAM:].sum(1), 1e3
     )

@@ -8,12 +8,15 @@ import torch
 from torch import Tensor
 
 from texeltorch.network.examples import Examples
+from texeltorch.network.tuning import suitability
 from texeltorch.segmentation.candidates import Candidates
-from texeltorch.segmentation.segmenters import WIDTHS, Segmenter
+from texeltorch.segmentation.segmenters import Segmenter
 from texeltorch.texels.law import Law
 from texeltorch.texels.levels import SPENT, choose
 from texeltorch.texels.reading import read, zooms_of
 from texeltorch.texels.scoring import NESTED, TWIN, Scorer
+from texeltorch.texels.selection import SHARED, select
+from texeltorch.texels.supervision import Outlines
 from texeltorch.views.pyramid import Pyramid
 from texeltorch.views.windows import around, shape_of
 
@@ -27,17 +30,18 @@ class Survey:
     """What one picture shows: all of it at coarse zooms, and ever smaller windows at fine ones."""
 
     pyramid: Pyramid
-    centre: tuple[float, float]  # (row, column) of those windows
+    centre: Sequence[float]  # (row, column) of those windows
     widest: float  # px that no candidate passes
     candidates: Candidates
     scores: Tensor  # (N,)
     texels: Tensor  # the candidates taken for texels, the surest first
     names: tuple[str, ...] = ()  # if a user named kinds here: that of each texel, or ""
+    outlines: Outlines | None = None  # what a user drew here
 
     @staticmethod
     def of(
         pyramid: Pyramid,
-        centre: tuple[float, float],
+        centre: Sequence[float],
         segmenter: Segmenter,
         scorer: Scorer,
         law: Law | None = None,
@@ -59,6 +63,42 @@ class Survey:
             scorer.scores(candidates, law, widest < math.inf),
             candidates.grid[:0],
         )
+
+    def again(self, segmenter: Segmenter, scorer: Scorer, law: Law | None) -> "Survey":
+        """The same windows, as another segmenter reads them."""
+        survey = Survey.of(self.pyramid, self.centre, segmenter, scorer, law, self.widest)
+        return replace(survey, outlines=self.outlines)
+
+    def outlined(self) -> "Survey":
+        """With the user's outlines as texels, in place of any that they contradict."""
+        if self.outlines is None:
+            return self
+        given, which = self.outlines.matches(self.candidates)
+        rank = torch.full_like(self.scores, -math.inf)
+        if self.outlines.is_partial:
+            rank[self.texels] = self.scores[self.texels].masked_fill(
+                self.outlines.overlap(self.candidates)[self.texels] >= 0, -math.inf
+            )
+        texels = (
+            select(self.candidates, rank.index_fill_(0, given, 100), -math.inf)
+            if self.outlines.is_partial
+            else given
+        )
+        names = dict(zip(given.tolist(), (self.outlines.names[n] for n in which.tolist()), strict=True))
+        return replace(
+            self,
+            texels=texels,
+            scores=self.scores.index_put((given,), self.scores[given].clamp(min=2)),
+            names=tuple(names.get(index, "") for index in texels.tolist()) * any(names.values()),
+        )
+
+    def overlap(self) -> Tensor:
+        """(N,) each candidate's IoU with the texel that it lies on; NaN where that is unknown."""
+        pairs, taken = self.candidates.overlaps, torch.zeros_like(self.scores).index_fill_(0, self.texels, 1)
+        iou = taken.scatter_reduce(0, pairs.one, pairs.iou * taken[pairs.other], "amax")
+        iou[taken.index_add(0, pairs.one, pairs.share * taken[pairs.other]) < SHARED] = math.nan
+        given = self.outlines.overlap(self.candidates) if self.outlines else iou
+        return given.where(~given.isnan(), iou)
 
     def rescored(self, scorer: Scorer, law: Law) -> "Survey":
         """The same candidates under another law."""
@@ -87,25 +127,28 @@ class Survey:
     def examples(self) -> list[Examples]:
         """The texels as pseudo-labels at each zoom. Nothing is known where only a doubtful candidate lies,
         or where a texel may be part of a larger one: to teach such parts would breed ever smaller ones."""
-        candidates, pairs, examples = self.candidates, self.candidates.overlaps, []
+        candidates, pairs, examples, given = self.candidates, self.candidates.overlaps, [], self.outlines
         disputed = pairs.one[
             (pairs.iou < TWIN) & (pairs.share > NESTED) & (self.scores[pairs.other] > DISPUTED)
         ]
         sure = ~torch.isin(self.texels, disputed)
         sure |= sure.sum() <= SPENT
         texels, doubtful = self.texels[sure], (self.scores > LIKELY).nonzero()[:, 0]
-        for window, shape, zoom in candidates.grids:
-            if (candidates.diameter[texels] * zoom > WIDTHS[0]).any():
+        diameters = torch.cat([candidates.diameter[texels], given.diameter if given else self.scores[:0]])
+        merit = [float(suitability(diameters * grid.zoom).sum()) for grid in candidates.grids]
+        for (window, shape, zoom), own in zip(candidates.grids, merit, strict=True):
+            if own > min(0.1, max(merit) / 2):
                 view, labels = self.pyramid.view(zoom, window), candidates.paint(texels, window, shape).long()
                 known = (labels > 0) | (candidates.paint(doubtful, window, shape) == 0)
-                examples.append(Examples(view, labels * view.valid, known & view.valid, self.wholeness[sure]))
+                found = Examples(view, labels * view.valid, known & view.valid, self.wholeness[sure])
+                examples.append(given.over(found) if given else found)
         return examples
 
 
 def decided(surveys: Sequence[Survey], floor: float = 0.0) -> list[Survey]:
     """The surveys, with the texels of the levels that pay."""
     choices = choose([one.candidates for one in surveys], [one.scores - floor for one in surveys])
-    return [replace(one, texels=texels) for one, texels in zip(surveys, choices, strict=True)]
+    return [replace(one, texels=texels).outlined() for one, texels in zip(surveys, choices, strict=True)]
 
 
 def law_of(surveys: Sequence[Survey]) -> Law:

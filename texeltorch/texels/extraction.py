@@ -7,13 +7,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from texeltorch.network.unet import Network
 from texeltorch.segmentation.candidates import Candidates
 from texeltorch.segmentation.segmenters import Segmenter
 from texeltorch.texels.law import SIZE_UNIT, Law
 from texeltorch.texels.reading import read, zooms_of
-from texeltorch.texels.scoring import TWIN, Scorer
+from texeltorch.texels.scoring import Scorer
 from texeltorch.texels.selection import select
 from texeltorch.views.pyramid import Pyramid
+from texeltorch.views.windows import around
 
 # Quantiles of the texels' diameters, and the px that each must have at the finest zoom. More is truer, and
 # slower as its square.
@@ -55,20 +57,33 @@ def score_picture(
     if scale is None:
         scale = _magnification(diameters, law)
         scores = scorer.scores(candidates, law.scaled(scale), widest < math.inf)
-    if segmenter.prior and len(scores) and _vouching(candidates, scores) < LEAST_VOUCHING:
+    if (
+        segmenter.prior
+        and len(scores)
+        and _vouching(pyramid, segmenter.prior, candidates, scores) < LEAST_VOUCHING
+    ):
         scores = torch.full_like(scores, -math.inf)
     return Scored(candidates, scores, scale)
 
 
-def _vouching(candidates: Candidates, scores: Tensor) -> float:
-    """How far the prior alone takes the best texels for things, each at the zoom that suits it; 0 to 1.
+def _vouching(pyramid: Pyramid, prior: Network, candidates: Candidates, scores: Tensor) -> float:
+    """How far the prior alone takes the best texels for things; 0 to 1.
 
     A tuned network finds its texel's likeness even in noise or on a page of text. The prior has seen those.
     """
-    pairs, inside = candidates.overlaps, candidates.features["inside by the prior"]
-    twin = pairs.iou > TWIN
-    inside = inside.scatter_reduce(0, pairs.one[twin], inside[pairs.other[twin]], "amax")
-    return float(inside[select(candidates, scores, min(0.0, float(scores.max()) - 1))].quantile(0.75))
+    best = select(candidates, scores, min(0.0, float(scores.max()) - 1))
+    vouching = 0.0
+    for width in (20, 36, 11):  # px; a second look is taken only if the first one leaves doubt
+        if vouching < 0.85:
+            zoom = min(2, width / float(candidates.diameter[best].median()))
+            view = pyramid.view(
+                zoom, around(candidates.centre[best[0]].tolist(), 100_000 / zoom**2, pyramid.whole)
+            )
+            inside = prior.predict(prior.input_of(view.rgb, view.exposure))[0][0].sigmoid().flatten()
+            labels = candidates.paint(best, view.window, view.shape).flatten()
+            mean = labels.bincount(inside, len(best) + 1) / labels.bincount(minlength=len(best) + 1)
+            vouching = max(vouching, float(mean[1:].nanquantile(0.75)))
+    return vouching
 
 
 def _magnification(diameters: Tensor, law: Law) -> float:

@@ -1,6 +1,7 @@
 """The one scorer. `python -m fitting.scorer` fits all its weights on drawn scenes."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -40,6 +41,27 @@ class Perceptron:
             x = F.silu(F.linear(x, weight, bias))
         return F.linear(x, self.weights[-1], self.biases[-1])[:, 0]
 
+    def trained(self, batches: Iterable[tuple[Tensor, Tensor, float]], decay: float = 0.0) -> "Perceptron":
+        """After a step of AdamW on the logistic loss of each table, its targets, and a rate."""
+        weights, biases = (
+            [one.clone().requires_grad_() for one in own] for own in (self.weights, self.biases)
+        )
+        learner, optimiser = (
+            replace(self, weights=weights, biases=biases),
+            torch.optim.AdamW(weights + biases, weight_decay=decay, fused=True),
+        )
+        for table, target, optimiser.param_groups[0]["lr"] in batches:
+            with torch.enable_grad():
+                F.binary_cross_entropy_with_logits(learner.of_table(table), target).backward()
+            optimiser.step()
+            optimiser.zero_grad()
+        return replace(self, weights=[w.detach() for w in weights], biases=[b.detach() for b in biases])
+
+
+def quality(iou: Tensor) -> Tensor:
+    """The target of the steps that rank candidates: 0 for a half of a thing, and 1 for a true outline."""
+    return ((iou - 0.48) / 0.36).clamp(0, 1).pow(0.7)
+
 
 def table_of(features: Features, names: list[str]) -> Tensor:
     """(N, D), with NaN for the features that are absent."""
@@ -65,11 +87,6 @@ class Scorer:
             return self.candidate(features)
         lead = features["likeness of looks"] - features["usual likeness of looks"].clamp(min=-2)
         return self.candidate(features).clamp(min=-1) + 3 * (lead + 0.6).clamp(max=0.6)
-
-    def less(self, nats: float) -> "Scorer":
-        """The scorer whose final scores are lower by so much."""
-        *hidden, last = self.texel.biases
-        return replace(self, texel=replace(self.texel, biases=[*hidden, last - nats]))
 
     @staticmethod
     def shipped(refine: bool) -> "Scorer":

@@ -1,7 +1,7 @@
 """Windows of a picture: the whole, tiles, and the busiest part."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 
 import numpy as np
@@ -47,7 +47,7 @@ def widened(window: Window, margin: float, whole: Window) -> Window:
     return rows, columns
 
 
-def around(centre: tuple[float, float], pixels: float, whole: Window) -> Window:
+def around(centre: Sequence[float], pixels: float, whole: Window) -> Window:
     """A nearly square window of about `pixels` within `whole`, round the (row, column) `centre`."""
     height, width = shape_of(whole)
     tall = min(height, max(math.sqrt(pixels), pixels / width))
