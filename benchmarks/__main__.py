@@ -33,8 +33,8 @@ from texeltorch.reports.outputs import write_picture
 from texeltorch.segmentation.segmenters import Segmenter
 from texeltorch.texels.discovery import Survey, decided
 from texeltorch.texels.extraction import score_picture
-from texeltorch.texels.finishing import Painted, completed, similarities
-from texeltorch.texels.learning import unite
+from texeltorch.texels.finishing import Painted, completed, judge
+from texeltorch.texels.learning import learn_kinds
 from texeltorch.texels.selection import select
 from texeltorch.texels.teaching import STEPS
 from texeltorch.views.pyramid import Pyramid
@@ -86,18 +86,22 @@ def stages(bench):
     def score():
         return score_picture(pyramid, tuned, model.scorer, model.law, None, model.widest)
 
-    surveys, (candidates, scores, _) = discover(), score()
-    painted = Painted.of(pyramid, candidates, select(candidates, scores, 0))
+    surveys, scored = discover(), score()
+    chosen = select(scored.candidates, scored.scores, 0)
+    painted = Painted.of(pyramid, scored.candidates, chosen)
     row("Learning: one discovery", discover)
     row(
         "Learning: tuning",
         lambda: [*tune(Network.prior(model.device), surveys[0].examples(), sum(STEPS), 0)],
         repeats=1,
     )
-    row("Learning: the union, with its EM", lambda: unite(surveys, model.settings, model.device))
+    row(
+        "Learning: kinds and their unions, with EM",
+        lambda: learn_kinds(surveys, model.settings, model.device),
+    )
     row("Extraction: candidates and their scores", score)
-    row("Extraction: parts and matching", lambda: similarities(painted, model.union))
-    row("Extraction: completion", lambda: completed(painted, model.template, float(model.template.radius)))
+    row("Extraction: parts and matching", lambda: judge(model.kinds, scored, chosen, painted, True))
+    row("Extraction: completion", lambda: completed(painted, [model.kinds[0].template], 0 * chosen, 1))
 
 
 def _extraction(bench, picture):

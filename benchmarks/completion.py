@@ -72,7 +72,7 @@ def from_true_labels(first: View, views: list[View]) -> Iterator[Texels]:
     template = learn_template(torch.as_tensor(first.picture.rgb()).permute(2, 0, 1), labels, labels.unique())
     for view in views:
         labels = shuffled(view)
-        fields = {name: value.numpy() for name, value in vars(complete(template, labels)).items()}
+        fields = {name: value.numpy() for name, value in vars(complete([template], labels)).items()}
         yield Texels(view.picture, labels.numpy(), np.zeros(int(labels.max())), **fields)
 
 

@@ -26,19 +26,23 @@ def test_hints_are_single_shell_words():
 
 
 @pytest.mark.parametrize("parent", [[-1], [-1, 0, 0, 1, 1]])
-def test_the_picture_shows_the_texel_and_every_level(parent, tmp_path):
+def test_the_picture_shows_every_kind_part_and_level(parent, tmp_path):
     view = render("kiwi", 0)
     labels = torch.from_numpy(view.labels)
     colours = [[255, 0, 255], [255, 0, 0]]
-    model = SimpleNamespace(
+    portraits = torch.tensor([[0, 40 * node, 255, 255] for node in range(len(parent))], dtype=torch.uint8)
+    kind = SimpleNamespace(
+        name="",
+        share=0.5,
         template=learn_template(
             torch.as_tensor(view.picture.rgb()).permute(2, 0, 1), labels, labels.unique()
         ),
         union=SimpleNamespace(parent=torch.tensor(parent), count=torch.linspace(9, 2, len(parent))),
-        levels=[level(colour) for colour in colours],
-        diameter=56.0,
+        portraits=portraits[:, None, None].expand(-1, 64, 64, -1),
     )
+    model = SimpleNamespace(kinds=[kind, kind], levels=[level(colour) for colour in colours])
     pixels = draw_learned(model, tmp_path / "learned.png")
     assert np.array_equal(np.asarray(Image.open(tmp_path / "learned.png")), pixels)
-    assert all((pixels == colour).all(-1).sum() > 20_000 for colour in colours)
+    assert all((pixels == colour).all(-1).sum() > 150_000 for colour in colours)
+    assert all((pixels == colour).all(-1).sum() > 2 * 60**2 for colour in portraits[:, :3].tolist())
     assert (pixels[..., 1] > pixels[..., 2] + 60.0).sum() > 10_000  # the kiwi's green

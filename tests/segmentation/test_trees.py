@@ -9,7 +9,7 @@ from texeltorch.images.picture import Picture
 from texeltorch.images.render import render
 from texeltorch.segmentation.cues import measure_cues
 from texeltorch.segmentation.hierarchies import COLOUR, weightless_regions
-from texeltorch.segmentation.properties import subtrees_of
+from texeltorch.segmentation.properties import parts_of
 from texeltorch.views.pyramid import Pyramid
 
 
@@ -85,9 +85,9 @@ def test_each_texel_gets_its_own_subtree_even_in_two_pieces():
     labels[10:50, 5:45], labels[10:50, 45:85], labels[10:50, 100:106], labels[2, 2] = 2, 1, 1, 3
     rgb = np.full((60, 120, 3), 0.5)
     rgb[25:35, 20:30], rgb[25:35, 60:70] = 1, 0
-    trees, present = subtrees_of(Pyramid(Picture(rgb)).view(1), labels, torch.tensor([1, 3, 2]))
-    assert present.tolist() == [True, False, True]
-    lightness = trees.properties[..., 0]
+    trees = parts_of(Pyramid(Picture(rgb)).view(1), labels, torch.tensor([1, 3, 2])).trees
+    assert trees.parts.sum(1).tolist() == [1, 0, 1]
+    lightness = trees.properties[[0, 2], :, 0]
     assert lightness[0].min() < -1.5 < lightness[1].min() and lightness[1].max() > 1.5 > lightness[0].max()
 
 
@@ -100,7 +100,7 @@ def spotted(angle=0.0, scale=1.0, mirror=1):
     rgb[:, ((u - 20) / 18) ** 2 + ((v - 4) / 10) ** 2 < 1] = torch.tensor([[0.2], [0.2], [0.7]])
     rgb[:, ((u + 25) / 7) ** 2 + ((v + 5) / 12) ** 2 < 1] = 1.0
     view = Pyramid(Picture(rgb.permute(1, 2, 0).numpy())).view(1)
-    tree, _ = subtrees_of(view, oval.long(), torch.tensor([1]))
+    tree = parts_of(view, oval.long(), torch.tensor([1])).trees
     parts = tree.properties[0, tree.parts[0]]
     return parts[parts[:, 2].argmin()], parts[parts[:, 0].argmax()]  # the bluest and the lightest
 

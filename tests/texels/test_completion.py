@@ -111,7 +111,7 @@ def test_template_is_the_same_after_storage():
 def test_the_lower_of_two_is_completed(kind, swap):
     _, labels, masks = draw(kind, [(100, 100, 0.3, 1.05, -1), (110, 114, 1.7, 1, 1)])
     lower, upper = (2, 1) if swap else (1, 2)
-    done = complete(template_of(kind), torch.tensor([0, lower, upper])[labels])
+    done = complete([template_of(kind)], torch.tensor([0, lower, upper])[labels])
     assert (labels == 1).sum() < 0.87 * masks[0].sum()
     assert done.covered_by.tolist() == [[lower, upper]]
     assert done.full_area[lower - 1] == pytest.approx(masks[0].sum(), rel=0.05)
@@ -123,14 +123,14 @@ def test_the_lower_of_two_is_completed(kind, swap):
 def test_a_texel_cut_in_two_is_completed():
     _, labels, masks = draw("rod", [(100, 100, 0.2, 1, 1), (100, 100, 1.5, 1, 1)])
     assert ndimage.label(labels == 1)[1] == 2
-    assert complete(template_of("rod"), labels).full_area[0] == pytest.approx(masks[0].sum(), rel=0.03)
+    assert complete([template_of("rod")], labels).full_area[0] == pytest.approx(masks[0].sum(), rel=0.03)
 
 
 @pytest.mark.parametrize("by_frame", [False, True])
 def test_a_texel_goes_on_where_nothing_is_seen(by_frame):
     _, labels, masks = draw("ellipse", [(100, 100, 0.3, 1, 1)])
     valid = (torch.arange(220) < 106).expand(220, 220)
-    done = complete(template_of("ellipse"), *([labels[:, :106]] if by_frame else [labels * valid, valid]))
+    done = complete([template_of("ellipse")], *([labels[:, :106]] if by_frame else [labels * valid, valid]))
     assert done.full_area[0] == pytest.approx(masks[0].sum(), rel=0.06)
     assert not len(done.covered_by)
 
@@ -138,7 +138,7 @@ def test_a_texel_goes_on_where_nothing_is_seen(by_frame):
 def test_a_broken_texel_is_not_extended_over_background():
     _, labels, _ = draw("disc", [(100, 100, 0, 1, 1)])
     labels[:, 105:] = 0
-    done = complete(template_of("disc"), labels)
+    done = complete([template_of("disc")], labels)
     assert done.full_area[0] == labels.sum()
     assert iou(done.outlines[0], labels.numpy() > 0) > 0.9
 
@@ -148,7 +148,7 @@ def test_touching_rods_and_an_odd_one_among_them_stay_as_they_are():
     rows, columns = np.indices(labels.shape)
     odd = np.hypot(rows - 135, columns - 110) < 11.5
     labels[odd] = 7
-    done = complete(template_of("rod"), labels)
+    done = complete([template_of("rod")], labels)
     assert done.visible_fraction.min() > 0.98
     assert iou(done.outlines[6], odd) > 0.9
 
@@ -194,7 +194,7 @@ def test_degenerate_labels_give_finite_results(labels):
     if labels.any():
         templates.append(learn_template(torch.ones(3, *labels.shape), labels, labels.unique()))
     for template in templates:
-        done = complete(template, labels)
+        done = complete([template], labels)
         assert len(done.full_area) == len(done.outlines) == labels.max()
         assert all(value.isfinite().all() for value in vars(done).values())
 

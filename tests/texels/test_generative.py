@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.stats import geom, norm
 
-from tests.texels.views import forest_of, part_means, views
+from tests.texels.views import part_means, views
 from tests.trees.reference import arrays_of, em_statistics, enumerate_states, random_parent
 from texeltorch.texels import generative
 from texeltorch.texels.generative import Observations, initialise, run_em
@@ -21,7 +21,7 @@ def grouped_views(seed, members):
     groups = Statistics(
         torch.full((regions.shape[1],), members).double(), regions.sum(0), regions.square().sum(0)
     )
-    return Observations.of(forest_of(trees), groups), regions
+    return Observations.of(trees.forest(), groups), regions
 
 
 @pytest.mark.parametrize(("K", "members"), [(1, 1), (2, 3), (4, 1), (6, 5)])

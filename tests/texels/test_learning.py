@@ -11,14 +11,8 @@ from skimage.measure import regionprops
 
 import texeltorch
 from texeltorch.evaluation.scores import score
-from texeltorch.images.picture import Picture
 from texeltorch.images.render import render
-from texeltorch.segmentation.properties import subtrees_of
-from texeltorch.settings import Costs
 from texeltorch.texels import teaching
-from texeltorch.texels.finishing import Painted, similarities
-from texeltorch.texels.union import grow_union
-from texeltorch.views.pyramid import Pyramid
 
 TRAIN, TEST = (render("kiwi", seed, diameter=40) for seed in (0, 1))
 PETALS = pytest.mark.xfail(reason="crisp petals outscore their blossoms; see docs/results.md", strict=True)
@@ -88,33 +82,16 @@ def test_a_diameter_finds_the_cores_and_nothing_else_after_refinement():
     assert (table["intensity_mean-2"] > 130).all()  # pale, where the flesh has little blue
 
 
-def test_a_look_alike_with_other_parts_is_less_similar():
-    """Discs of one outline, mean colour and contrast: a spot in the middle, or four round the rim."""
-    row, column = torch.arange(200)[:, None] % 50 - 25, torch.arange(250) % 50 - 25
-    labels = (1 + torch.arange(200)[:, None] // 50 * 5 + torch.arange(250) // 50) * (row**2 + column**2 < 290)
-    spots = torch.where(
-        labels == 20, (row.abs() - 7) ** 2 + (column.abs() - 7) ** 2 < 16, row**2 + column**2 < 60
-    )
-    noise = 0.01 * torch.randn(3, 200, 250, generator=torch.Generator().manual_seed(0))
-    rgb = torch.where(labels > 0, torch.where(spots, 0.3, 0.8), 0.1) + noise
-    pyramid = Pyramid(Picture(rgb.permute(1, 2, 0).numpy()))
-    union, _ = grow_union(subtrees_of(pyramid.view(1), labels, torch.arange(1, 17))[0], 4, 0.01, Costs.mdl, 0)
-    boxes = torch.tensor([region.bbox for region in regionprops(labels.numpy())]).float()
-    similarity = similarities(
-        Painted(pyramid, labels.int(), boxes, labels.flatten().bincount()[1:].float()), union
-    )
-    assert similarity[16:19].min() > similarity[19] + 1
-
-
 def test_the_union_and_the_law_both_reach_the_score(kiwi):
     def mean_score(**changes):
         return replace(kiwi, **changes).extract(TEST.picture, threshold=-5, scale=1).scores[:20].mean()
 
-    other_parts = replace(kiwi.union, mean=-kiwi.union.mean)
+    (kind,) = kiwi.kinds
+    other_parts = [replace(kind, union=replace(kind.union, mean=-kind.union.mean))]
     other_colours = replace(
         kiwi.law, looks=kiwi.law.looks.roll(1, 1), embedding=kiwi.law.embedding.roll(1, 1)
     )
-    assert mean_score() > max(mean_score(union=other_parts), mean_score(law=other_colours)) + 0.05
+    assert mean_score() > max(mean_score(kinds=other_parts), mean_score(law=other_colours)) + 0.05
 
 
 def test_saved_equals_loaded(kiwi, tmp_path):

@@ -75,7 +75,7 @@ def test_with_one_kind_of_part_omega_tells_it_from_others(repeats, noise):
     assert set(torch.cdist(union.mean[1:], MEANS).argmin(1).tolist()) == {1}
     true, other = (stars([part] * repeats, noise, seed=1) for part in (1, 2))
     assert log_density(union, true).min() > log_density(union, other).max()
-    assert union.similarity(true).mean() > union.similarity(other).mean()
+    assert union.log_likelihood(true).mean() > union.log_likelihood(other).mean()
 
 
 def log_density(union, trees):
@@ -90,7 +90,7 @@ def test_union_stays_small_on_wide_members():
 
 def test_other_parts_score_lower(union):
     true, other = (views(part_means(kind), 50, seed=5, visible=0.8) for kind in (0, 1))
-    assert union.similarity(true).min() > union.similarity(other).max()
+    assert union.log_likelihood(true).min() > union.log_likelihood(other).max()
     assert log_density(union, true).sum() > log_density(union, other).sum()
 
 
@@ -105,7 +105,6 @@ def test_gain_falls_as_a_part_moves_away_and_goes_negative(union):
 def test_match_reports_each_node(union):
     candidates = views(MEANS, 20, seed=6)
     found = union.match(candidates)
-    torch.testing.assert_close(union.similarity(candidates), found.score)
     assert (found.assignment[:, 0] == 0).all() and (found.assignment[~candidates.present] == -1).all()
     earned = union.gains(candidates.properties).gather(2, found.assignment.clamp(min=0)[:, :, None])[:, :, 0]
     assert (earned[found.assignment > 0] > 0).all()

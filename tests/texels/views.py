@@ -2,17 +2,9 @@
 
 import torch
 
-from texeltorch.trees.forest import Forest
 from texeltorch.trees.subtrees import Subtrees
 
 WHOLE = [-1, 0, 0, 0, 1, 1, 2, 2, 4, 3]
-
-
-def forest_of(trees):
-    """A padded batch, packed; the source order is that of `trees.properties.flatten(0, 1)`."""
-    first = torch.arange(len(trees), device=trees.parent.device)[:, None] * trees.parent.shape[1]
-    parent = torch.where(trees.parts, trees.parent + first, -1)
-    return Forest.from_parent(parent.flatten(), trees.present.flatten())
 
 
 def part_means(seed=0, dimensions=16):

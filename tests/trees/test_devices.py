@@ -5,7 +5,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from tests.texels.views import forest_of, part_means, views
+from tests.texels.views import part_means, views
 from tests.trees.test_matching import draw_pairs
 from texeltorch.settings import Costs
 from texeltorch.texels.similarity import pair_similarity
@@ -23,7 +23,7 @@ def inputs(device):
 
 
 def results(trees, tables, pairs):
-    forest = forest_of(trees)
+    forest = trees.forest()
     emission = forest.pack(trees.properties.flatten(0, 1))[:, :14]
     models = tables[:, 0, :14], tables[:, :14, :14]
     union, _ = grow_union(trees, 3, 0.01, Costs.mdl, seed=0)

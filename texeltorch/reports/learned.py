@@ -1,4 +1,4 @@
-"""The one picture of what a run learned: the template, the tree-union, and the levels that competed."""
+"""The one picture of what a run learned: each kind's template and tree-union, and the levels that competed."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,28 +8,42 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.offsetbox import AnnotationBbox, OffsetImage
 from PIL import Image
 
 from texeltorch.files import replacing
 from texeltorch.reports.plots import INK
 
 if TYPE_CHECKING:
+    from texeltorch.texels.kind import Kind
     from texeltorch.texels.levels import Level
     from texeltorch.texels.model import TexelModel
     from texeltorch.texels.occlusion.template import Template
-    from texeltorch.texels.union import TreeUnion
 
-MOST_LEVELS = 4  # side by side; more would be too small to judge
+WIDTH, KIND_HEIGHT, LEVEL_HEIGHT = 12.0, 3.8, 4.9  # inches
+MOST_LEVELS = 4  # two to a row
+LARGEST_NODE = 1.0  # inches
 
 
 def draw_learned(model: "TexelModel", path: Path | str) -> np.ndarray:
     """Write the picture to `path`, and return it as (H, W, 3) uint8."""
-    figure = Figure(figsize=(12, 7.4), dpi=100)
-    _draw_template(figure.add_axes((0.02, 0.55, 0.26, 0.39)), model.template, model.diameter)
-    _draw_union(figure.add_axes((0.32, 0.55, 0.66, 0.39)), model.union)
-    for rank, level in enumerate(model.levels[:MOST_LEVELS]):
-        width = 0.98 / MOST_LEVELS
-        _draw_level(figure.add_axes((0.02 + rank * width, 0.11, width - 0.02, 0.32)), level, rank)
+    levels = model.levels[:MOST_LEVELS]
+    height = KIND_HEIGHT * len(model.kinds) + LEVEL_HEIGHT * ((len(levels) + 1) // 2)
+    figure = Figure(figsize=(WIDTH, height), dpi=100)
+
+    def panel(left: float, top: float, wide: float, tall: float) -> Axes:
+        return figure.add_axes((left / WIDTH, 1 - (top + tall) / height, wide / WIDTH, tall / height))
+
+    for row, kind in enumerate(model.kinds):
+        top, title = row * KIND_HEIGHT + 0.4, f"Kind {row + 1}{f' ({kind.name})' * bool(kind.name)}"
+        title = (
+            f"{title}: {kind.share:.0%} of texels" if kind.share < 1 or kind.name else "The complete texel"
+        )
+        _draw_template(panel(0.2, top, 3, 3), kind.template, title)
+        _draw_union(panel(3.5, top, 8.3, 3), kind)
+    for rank, level in enumerate(levels):
+        top = KIND_HEIGHT * len(model.kinds) + rank // 2 * LEVEL_HEIGHT + 0.4
+        _draw_level(panel(0.2 + rank % 2 * 5.9, top, 5.7, LEVEL_HEIGHT - 1), level, rank)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     pixels = np.asarray(canvas.buffer_rgba())[..., :3].copy()
@@ -61,7 +75,7 @@ def tree_layout(parent: Sequence[int]) -> np.ndarray:
     return places
 
 
-def _draw_template(axes: Axes, template: "Template", diameter: float) -> None:
+def _draw_template(axes: Axes, template: "Template", title: str) -> None:
     side, extent = len(template.distance), float(template.extent)
     edge = extent * side / (side - 1)
     opacity = (0.5 - template.distance * side / (2 * extent)).clamp(0, 1)
@@ -70,26 +84,33 @@ def _draw_template(axes: Axes, template: "Template", diameter: float) -> None:
     row, column = template.outline.cpu().numpy().T
     axes.fill(column, row, fill=False, edgecolor=INK, linewidth=1.5)
     axes.set_facecolor("0.92")
-    _frame(axes, "The complete texel", f"{diameter:.0f} px in equivalent diameter")
+    _frame(axes, title, f"{2 * template.radius:.0f} px in equivalent diameter")
 
 
-def _draw_union(axes: Axes, union: "TreeUnion") -> None:
-    parent, count = union.parent.cpu().numpy(), union.count.cpu().numpy()
-    places, share = tree_layout(parent.tolist()), count / count[0]
-    axes.plot(*np.stack([places[1:], places[parent[1:]]]).transpose(2, 0, 1), color="0.7", zorder=1)
-    axes.scatter(
-        places[:, 0], places[:, 1], s=330, c=share, cmap="Blues", vmin=0, vmax=1.2, edgecolors=INK, zorder=2
-    )
-    for (across, depth), part in zip(places, share, strict=True):
-        colour = "white" if part > 0.6 else "black"
-        axes.text(across, depth, f"{100 * part:.0f}", ha="center", va="center", fontsize=8, color=colour)
-    axes.set(xlim=(-0.2, 2 * places[0, 0] + 0.2), ylim=(places[:, 1].max() + 0.6, -0.6))
-    caption = f"The texel is on top, its parts below. Numbers: % of {count[0]:.0f} texels that have the part"
-    _frame(axes, "The tree-union", caption)
+def _draw_union(axes: Axes, kind: "Kind") -> None:
+    parent, count = kind.union.parent.cpu().numpy(), kind.union.count.cpu().numpy()
+    places = tree_layout(parent.tolist())
+    columns, rows = 2 * places[0, 0], places[:, 1].max() + 1
+    axes.plot(*np.stack([places[1:], places[parent[1:]]]).transpose(2, 0, 1), color="0.6", zorder=1)
+    side = 72 * min(LARGEST_NODE, 0.9 * axes.bbox.width / 100 / columns, 0.72 * axes.bbox.height / 100 / rows)
+    for node, place in enumerate(places):
+        if kind.portraits is not None:
+            picture = OffsetImage(
+                kind.portraits[node].cpu().numpy(), side / kind.portraits.shape[1], interpolation="bicubic"
+            )
+            frame = {"facecolor": "0.92", "edgecolor": "0.8"}
+            axes.add_artist(AnnotationBbox(picture, place, pad=0.1, bboxprops=frame))
+        text = f"{node}: {count[node] / count[0]:.0%}" if node else ""
+        axes.annotate(
+            text, place, (0, -side / 2 - 3), textcoords="offset points", ha="center", va="top", size=8
+        )
+    axes.set(xlim=(0, columns), ylim=(rows - 0.42, -0.45))
+    caption = f"Under each part: its node, and the share of {count[0]:.0f} texels that have it"
+    _frame(axes, "The tree-union", caption if len(parent) > 1 else "These texels have no parts in common")
 
 
 def _draw_level(axes: Axes, level: "Level", rank: int) -> None:
-    axes.imshow(level.thumbnail.cpu().numpy())
+    axes.imshow(level.thumbnail.cpu().numpy(), interpolation="bicubic")
     title = f"Runner-up {rank}" if rank else "Chosen level"
     _frame(axes, f"{title}: {level.count} sure instances", "\n".join(hints(level)))
     axes.xaxis.label.set_fontfamily("monospace")

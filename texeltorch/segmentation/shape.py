@@ -29,11 +29,15 @@ def axes(row_variance: Tensor, column_variance: Tensor, covariance: Tensor) -> A
     )
 
 
+def slice_of(rows: Tensor, columns: Tensor) -> Tensor:
+    """The pie slice in which each offset from a centroid lies."""
+    return (torch.atan2(rows, columns) * (SLICES / math.tau)).round().long() % SLICES
+
+
 def slice_histogram(rows: Tensor, columns: Tensor, weights: Tensor | None = None) -> Tensor:
     """The share of a region in each pie slice, (N, SLICES), from (N, P) offsets to its centroid."""
-    index = (torch.atan2(rows, columns) * (SLICES / math.tau)).round().long() % SLICES
     weights = torch.ones_like(rows) if weights is None else weights
-    counts = rows.new_zeros(len(rows), SLICES).scatter_add_(1, index, weights)
+    counts = rows.new_zeros(len(rows), SLICES).scatter_add_(1, slice_of(rows, columns), weights)
     return counts / counts.sum(1, keepdim=True).clamp(min=1e-12)
 
 

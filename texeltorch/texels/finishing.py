@@ -1,21 +1,25 @@
 """From the chosen candidates to texels: their labels, their parts, and their hidden outlines."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from scipy.ndimage import find_objects
 from torch import Tensor
 
-from texeltorch.images.picture import Window
+from texeltorch.images.picture import Picture, Window
 from texeltorch.segmentation.candidates import Candidates
-from texeltorch.segmentation.properties import subtrees_of
+from texeltorch.segmentation.properties import parts_of
 from texeltorch.segmentation.segmenters import Features
+from texeltorch.texels.extraction import Scored
+from texeltorch.texels.kind import CHROMA, Kind, classify, compressed, roots_of
 from texeltorch.texels.occlusion.completion import Completion, complete
 from texeltorch.texels.occlusion.template import Template
 from texeltorch.texels.reading import TILE
-from texeltorch.texels.union import TreeUnion
+from texeltorch.trees.subtrees import Subtrees
 from texeltorch.views.pyramid import Pyramid, sampled, scaled_shape
 from texeltorch.views.windows import shape_of, tiles, widened
 
@@ -41,6 +45,18 @@ class Painted:
             labels *= torch.from_numpy(pyramid.picture.valid)
         area = labels.flatten().bincount(minlength=len(chosen) + 1)[1:].float()
         return Painted(pyramid, labels, candidates.box[chosen], area)
+
+    @staticmethod
+    def from_labels(picture: Picture, labels: np.ndarray) -> "Painted":
+        """From a label image 1..N."""
+        image = torch.tensor(labels, dtype=torch.int32)
+        boxes = [
+            (0,) * 4 if at is None else (at[0].start, at[1].start, at[0].stop, at[1].stop)
+            for at in find_objects(labels)
+        ]
+        return Painted(
+            Pyramid(picture), image, torch.tensor(boxes).float(), image.flatten().bincount()[1:].float()
+        )
 
     def keep(self, index: Tensor) -> "Painted":
         """Only these texels, numbered in this order. The labels are changed in place."""
@@ -103,52 +119,54 @@ def _numbering(labels: Tensor, count: int) -> Tensor:
     return torch.zeros(count + 1, dtype=torch.long).index_put_((labels,), torch.arange(1, len(labels) + 1))
 
 
-def similarities(painted: Painted, union: TreeUnion) -> Tensor:
-    """(N,) the square root of S (Eq. 1) between each texel and the union; NaN for a mere sliver."""
-    roots = torch.full_like(painted.area, math.nan)
+def subtrees_of(painted: Painted) -> Subtrees | None:
+    """Those of all the texels, in order; None if there are none."""
+    batches, texels = [], []
     for patch in painted.patches():
-        trees, present = subtrees_of(painted.pyramid.view(patch.zoom, patch.window), patch.labels, patch.own)
-        roots[patch.texel[patch.own[present] - 1]] = (
-            union.similarity(trees.to(union.parent.device)).clamp(min=0).sqrt().cpu()
+        batches.append(
+            parts_of(painted.pyramid.view(patch.zoom, patch.window), patch.labels, patch.own).trees
         )
-    return roots
+        texels.append(patch.texel[patch.own - 1])
+    if not batches:
+        return None
+    texel = torch.cat(texels)
+    return Subtrees.concatenate(batches)[
+        torch.zeros(len(painted.area), dtype=torch.long).index_put_((texel,), torch.arange(len(texel)))
+    ]
 
 
-def texel_features(
-    candidates: Candidates,
-    chosen: Tensor,
-    scores: Tensor,
-    painted: Painted,
-    similarity: Tensor,
-    usual: Tensor,
-) -> Features:
-    """All that `Scorer.texel` weighs. `usual` is `TexelModel.members`, at this picture's scale."""
-    return {
+def judge(
+    kinds: Sequence[Kind], scored: Scored, chosen: Tensor, painted: Painted, parts: bool
+) -> tuple[Tensor, Features]:
+    """The kind (N,) of each chosen candidate, from 0, and all that `Scorer.texel` weighs."""
+    candidates, scores, scale = scored
+    roots = roots_of(candidates, chosen, scale)
+    if painted.pyramid.picture.is_grey:
+        roots[:, CHROMA] = math.nan
+    trees = subtrees_of(painted) if parts and any(one.background for one in kinds) else None
+    kind, evidence = classify(kinds, roots, trees)
+    usual = torch.stack([one.usual.cpu() for one in kinds])[kind].T
+    return kind, {
         "score": scores[chosen],
         "share kept": (painted.area / candidates.area[chosen]).clamp(max=1),
-        "width": painted.area.clamp(min=1).log() / 2 - usual[2],
+        "width": painted.area.clamp(min=1).log() / 2 - usual[2] - math.log(scale),
         "cut by the frame": candidates.features["cut by the frame"][chosen],
-        "similarity to the union": (similarity - usual[0]) / usual[1],
-        "usual similarity": (usual[0] / usual[1]).expand(len(chosen)),
+        "similarity to the union": (compressed(evidence) - usual[0]) / usual[1],
+        "usual similarity": usual[0] / usual[1],
     }
 
 
-def completed(painted: Painted, template: Template, radius: float) -> Completion:
-    """The whole form of every texel, in the picture's pixels. `radius` is the template's there."""
+def completed(painted: Painted, templates: Sequence[Template], kind: Tensor, scale: float) -> Completion:
+    """The whole form of every texel, in the picture's pixels. `kind` (N,) is each one's template."""
     fraction, pairs = torch.ones_like(painted.area), [torch.zeros(0, 2, dtype=torch.long)]
     # A sliver that the working scale loses keeps the template's outline, at its own place and size.
     centre = (painted.box[:, None, :2] + painted.box[:, None, 2:] - 1) / 2
-    outlines = centre + template.outline.cpu() * (painted.area[:, None, None] / math.pi).sqrt()
+    shapes = torch.stack([template.outline for template in templates])
+    outlines = centre + shapes.cpu()[kind] * (painted.area[:, None, None] / math.pi).sqrt()
     for window, zoom, labels, texel, own in painted.patches():
-        device, valid = (
-            template.outline.device,
-            painted.pyramid.validity(window, (labels.shape[0], labels.shape[1])),
-        )
-        whole = complete(
-            replace(template, radius=torch.full_like(template.radius, radius * zoom)),
-            labels.to(device),
-            valid.to(device),
-        )
+        valid = painted.pyramid.validity(window, (labels.shape[0], labels.shape[1]))
+        scaled = [replace(template, radius=template.radius * scale * zoom) for template in templates]
+        whole = complete(scaled, *(one.to(shapes.device) for one in (labels, valid, kind[texel])))
         own = own[labels.flatten().bincount(minlength=len(texel) + 1)[own] > 0] - 1
         step = torch.tensor(shape_of(window)) / torch.tensor(labels.shape)
         fraction[texel[own]] = whole.visible_fraction.cpu()[own]

@@ -11,6 +11,7 @@ from texeltorch.trees.belief import Posterior, posterior
 from texeltorch.trees.forest import Forest
 from texeltorch.trees.gaussians import Gaussians, Statistics
 from texeltorch.trees.kmeans import kmeans
+from texeltorch.trees.subtrees import Subtrees
 
 # Squared property units. Keeps a constant property finite; higher would blur fine real differences.
 VARIANCE_FLOOR = 1e-3
@@ -26,6 +27,8 @@ STRAY_SHARE = 0.05
 STRAY_SPREAD = 2.0
 # EM stops when a step changes the objective by less than this share of it.
 TOLERANCE = 1e-4
+EM_STEPS = 15  # at most
+MOST_DRAWN = 32  # nodes of a sampled tree
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,11 @@ class Observations:
             regions.count * part, regions.total * part[:, None], regions.squares * part[:, None]
         )
         return Observations(forest, regions, forest.child_counts().to(part.dtype))
+
+    @staticmethod
+    def of_trees(trees: Subtrees) -> "Observations":
+        """Each region by itself."""
+        return Observations.of(trees.forest(), Statistics.of_points(trees.properties.flatten(0, 1)))
 
 
 @dataclass(frozen=True)
@@ -76,11 +84,47 @@ class Generative:
         blend = self.emission.as_prior(trust) + self.pooled.as_prior(1 - trust)
         return replace(self, emission=Gaussians.fit(blend, VARIANCE_FLOOR))
 
-    def infer(self, seen: Observations) -> Posterior:
-        """The E-step: the hidden states' posteriors, and Eq. 2 summed over them."""
+    def infer(self, seen: Observations, strays: bool = False) -> Posterior:
+        """The E-step: the hidden states' posteriors, and Eq. 2 summed over them.
+
+        With `strays`, each region may instead come from a unit Gaussian, which is the same for every Omega.
+        Then no odd region can decide alone between two of them.
+        """
         log_node = torch.addr((1 - self.branching).log()[:, None], self.branching.log(), seen.children).T
-        log_edge = self.emission.log_likelihood(seen.regions).unflatten(1, self.transition.shape)
-        return posterior(seen.forest, self.root.log(), log_node, log_edge.add_(self.transition.log()))
+        log_edge = self.emission.log_likelihood(seen.regions)
+        if strays:
+            stray = Gaussians.unit(self.pooled.mean).log_likelihood(seen.regions) + math.log(STRAY_SHARE)
+            log_edge = stray.logaddexp(log_edge + math.log1p(-STRAY_SHARE))
+        log_edge = log_edge.unflatten(1, self.transition.shape).add_(self.transition.log())
+        return posterior(seen.forest, self.root.log(), log_node, log_edge)
+
+    def log_likelihood(self, trees: Subtrees) -> Tensor:
+        """(B,): log p(tree | Omega), by belief propagation."""
+        return self.infer(Observations.of_trees(trees), strays=True).log_likelihood
+
+    def states(self, trees: Subtrees) -> Tensor:
+        """(B, n, K): the posterior of each node's hidden state; 0 at padding."""
+        seen, found = Observations.of_trees(trees), self.root.new_zeros(trees.parent.numel(), len(self.root))
+        found[seen.forest.source] = self.infer(seen, strays=True).node
+        return found.unflatten(0, trees.parent.shape)
+
+    def sample(self, count: int, seed: int) -> Subtrees:
+        """Trees drawn from Eq. 2, on the CPU. One that would pass MOST_DRAWN nodes stops there."""
+        generator, transition = torch.Generator().manual_seed(seed), self.transition.cpu()
+        parent, nodes = torch.full((count, MOST_DRAWN), -1), torch.arange(MOST_DRAWN)
+        state, size = torch.zeros_like(parent), torch.ones(count, 1, dtype=torch.long)
+        state[:, 0] = self.root.cpu().multinomial(count, True, generator=generator)
+        for node in range(MOST_DRAWN):
+            draw = 1 - torch.rand(count, 1, generator=generator)
+            children = (draw.log() / self.branching.cpu()[state[:, node, None]].log()).long() * (node < size)
+            born = (nodes >= size) & (nodes < size + children)
+            drawn = transition[state[:, node]].multinomial(MOST_DRAWN, True, generator=generator)
+            parent, state, size = parent.masked_fill(born, node), drawn.where(born, state), size + children
+        pair = state.gather(1, parent.clamp(min=0)) * len(transition) + state
+        y = torch.normal(
+            self.emission.mean.cpu()[pair], self.emission.variance.cpu()[pair].sqrt(), generator=generator
+        )
+        return Subtrees(parent, nodes < size, y * (parent >= 0)[..., None]).trimmed()
 
     def log_prior(self) -> Tensor:
         """log p(Omega), up to a constant."""
@@ -92,7 +136,7 @@ class Generative:
 def initialise(seen: Observations, K: int, seed: int) -> Generative:
     """Step 1 of Algorithm 1, with states told apart by k-means++: equal states are a fixed point of EM."""
     regions, roots = seen.regions, seen.forest.tree_count
-    unit = Gaussians(torch.zeros_like(regions.total[:1]), torch.ones_like(regions.total[:1]))
+    unit = Gaussians.unit(regions.total)
     everything = regions.weighted(torch.ones_like(regions.count)[:, None])
     pooled = Gaussians.fit(everything + unit.as_prior(UNIT_PRIOR), VARIANCE_FLOOR)
 
@@ -102,6 +146,12 @@ def initialise(seen: Observations, K: int, seed: int) -> Generative:
     pair = node[seen.forest.parent][:, :, None] * node[:, None, :]
     pair[:roots] = 0
     return maximise(seen, node, pair, pooled)
+
+
+def fit_generative(trees: Subtrees, K: int, seed: int) -> Generative:
+    """Omega for trees that have no union."""
+    seen = Observations.of_trees(trees)
+    return run_em(initialise(seen, K, seed), seen, EM_STEPS)[0]
 
 
 def maximise(seen: Observations, node: Tensor, pair: Tensor, pooled: Gaussians) -> Generative:

@@ -1,4 +1,4 @@
-"""Learning a texel model from pictures: discover the texel, tune the network to it, unite its instances."""
+"""Learning a texel model from pictures: discover the texels, tune the network to them, model each kind."""
 
 import logging
 from collections.abc import Sequence
@@ -9,25 +9,32 @@ import torch
 from torch import Tensor
 
 from texeltorch.devices import own_numerics, pick_device
+from texeltorch.errors import TexeltorchError
 from texeltorch.images.annotations import annotations_of
 from texeltorch.images.options import ReadSettings
 from texeltorch.images.read import as_pictures
 from texeltorch.options import split_options
-from texeltorch.segmentation.properties import subtrees_of
-from texeltorch.settings import LearnSettings
+from texeltorch.settings import AUTO, LearnSettings
 from texeltorch.texels.discovery import Survey, law_of
-from texeltorch.texels.finishing import working_zoom
+from texeltorch.texels.generative import Generative, fit_generative
+from texeltorch.texels.hints import anchors
+from texeltorch.texels.instances import Instances, clutter_of
+from texeltorch.texels.kind import CHROMA, Kind, classify, compressed
 from texeltorch.texels.model import TexelModel
-from texeltorch.texels.occlusion.template import MOST_INSTANCES, Template, learn_template
 from texeltorch.texels.similarity import pair_similarity
+from texeltorch.texels.sorting import Sample
 from texeltorch.texels.teaching import Progress, Taught, teach
 from texeltorch.texels.union import MOST_MEMBERS, TreeUnion, grow_union
 from texeltorch.trees.subtrees import Subtrees
-from texeltorch.views.pyramid import View
 
 log = logging.getLogger("texeltorch")
 
-LEAST_DEVIATION = 0.7  # of the similarity's square root: one picture's members agree better than two's
+LEAST_DEVIATION = 0.7  # of compressed scores: one picture's members agree better than two's
+PLAIN_SHARE = 0.25  # of a kind's texels must have parts, or else those are taken for noise
+PRIOR_TEXELS = 3.0  # imagined ones of unit variance in the law of each kind's root
+PLOTTED_MEMBERS = 24  # whose similarities in pairs are kept for the histogram
+
+Curves = dict[str, list[float]]
 
 
 def learn(images: Any, labels: Any = None, progress: Progress | None = None, **options: Any) -> TexelModel:
@@ -43,69 +50,117 @@ def learn(images: Any, labels: Any = None, progress: Progress | None = None, **o
 
 @own_numerics()
 def model_of(taught: Taught, settings: LearnSettings) -> TexelModel:
-    """The law, the union and the template of the texels that were found."""
-    log.info("Uniting the instances")
-    surveys, device = taught.surveys, pick_device(settings.device)
-    union, members, curves = unite(surveys, settings, device)
+    """The law and the kinds of the texels that were found."""
+    log.info("Sorting the texels into kinds, and uniting each")
+    surveys = taught.surveys
+    kinds, ignored, curves = learn_kinds(surveys, settings, pick_device(settings.device))
     law, network, prior = law_of(surveys), taught.segmenter.network, taught.segmenter.prior
     return TexelModel(
         settings=settings,
-        diameter=law.diameter(0.5),
+        diameter=2 * float(kinds[0].template.radius) if ignored else law.diameter(0.5),
         widest=taught.widest,
         weights=network.weights() if network else None,
         prior=prior.weights() if prior else None,
         standardised=True,
         law=law.colourless() if all(one.pyramid.picture.is_grey for one in surveys) else law,
-        union=union,
-        members=members,
-        template=_template(max(surveys, key=lambda one: float(one.wholeness.sum())), device),
+        kinds=kinds,
+        ignored=ignored,
         scorer=taught.scorer,
         levels=taught.levels,
         curves=curves | ({"refine/loss": taught.losses} if taught.losses else {}),
     )
 
 
-def _at_working_scale(survey: Survey) -> tuple[View, Tensor, Tensor]:
-    """The window where most texels were found, its label image, and its labels, the most whole first."""
-    candidates, texels = survey.candidates, survey.texels
-    size = candidates.area[texels].log()
-    rank = survey.wholeness.log() + candidates.features["convexity"][texels] + size.clamp(max=size.median())
-    best = rank.argsort(descending=True, stable=True)
-    window = candidates.grids[int(candidates.grid[texels[best[:MOST_MEMBERS]]].mode().values)].window
-    view = survey.pyramid.view(working_zoom(candidates.area[texels[best[:MOST_MEMBERS]]]), window)
-    labels = candidates.paint(texels, window, view.shape).long() * view.valid
-    return view, labels, best[torch.isin(best + 1, labels)] + 1
-
-
-def unite(
+def learn_kinds(
     surveys: Sequence[Survey], settings: LearnSettings, device: torch.device
-) -> tuple[TreeUnion, Tensor, dict[str, list[float]]]:
-    """The union of the most whole texels, what `TexelModel.members` holds, and the curves of its learning."""
-    batches = []
-    for view, labels, best in map(_at_working_scale, surveys):
-        batches.append(
-            subtrees_of(view, labels, best[: max(4, min(len(best) * 2 // 3, MOST_MEMBERS // len(surveys)))])[
-                0
-            ]
-        )
-    trees = Subtrees.concatenate(batches).to(device)
-    union, curves = grow_union(trees, settings.K, settings.Lambda, settings.costs, settings.seed)
-    similarity = union.similarity(trees).clamp(min=0).sqrt().cpu()
-    width = torch.cat([one.candidates.area[one.texels] for one in surveys]).log().median() / 2
-    members = torch.stack(
-        [similarity.mean(), (similarity.var(correction=0) + LEAST_DEVIATION**2).sqrt(), width]
-    )
-    one, other = torch.triu_indices(len(trees), len(trees), 1, device=device)
-    pooled = union.generative.pooled
-    pairs = pair_similarity(trees[one], trees[other], pooled.variance[0], pooled.mean[0], settings.Lambda)
-    return union, members, {"histogram/similarity": pairs.tolist()} | curves
+) -> tuple[list[Kind], list[Kind], Curves]:
+    """The kinds to outline and those to ignore, the commonest first; and the curves of the first's learning."""
+    boxed = [_boxed(surveys[0], boxes) for boxes in (settings.examples, settings.not_examples)]
+    instances = Instances.of(surveys, torch.cat(boxed), settings.seed)
+    examples, refused = (instances.at(texels) for texels in boxed)
+    groups, names, savings = _groups(instances, examples, refused, settings)
+    is_plain = [bool(instances.trees.parts[group].any(1).float().mean() < PLAIN_SHARE) for group in groups]
+    clutter = None if all(is_plain) else clutter_of(surveys[0])
+    background = None if clutter is None else fit_generative(clutter.to(device), settings.K, settings.seed)
+
+    learned = []
+    for group, name, plain in zip(groups, names, is_plain, strict=True):
+        members = group[: MOST_MEMBERS // min(2, len(groups))]
+        trees = instances.trees[members]
+        trees = (trees.keep(~trees.present) if plain else trees).trimmed().to(device)
+        union, curves = grow_union(trees, settings.K, settings.Lambda, settings.costs, settings.seed)
+        kind = _kind(instances, group, name, union, None if plain else background)
+        if all(one.pyramid.picture.is_grey for one in surveys):
+            kind.root_mean[CHROMA] = torch.nan
+        learned.append((kind, {"histogram/similarity": _similarities(trees, union)} | curves))
+
+    trees = instances.trees if settings.parts and background and len(groups) > 1 else None
+    which = classify([kind for kind, _ in learned], instances.roots, trees)[0]
+    for number, group in enumerate(groups):
+        which[group] = number
+    shares = which.bincount(instances.weight, len(groups)) / instances.weight.sum()
+    wanted, ignored = list[int](), list[int]()
+    for number in shares.argsort(descending=True, stable=True).tolist():
+        is_wanted = number not in which[refused] and (not len(examples) or number in which[examples])
+        (wanted if is_wanted else ignored).append(number)
+    if not wanted:
+        raise TexeltorchError("not_examples rule out every kind of texel; take a box away, or add examples")
+    kinds = [replace(kind, share=float(share)) for (kind, _), share in zip(learned, shares, strict=True)]
+    curves = learned[wanted[0]][1] | {"kinds/saving": savings}
+    return [kinds[number] for number in wanted], [kinds[number] for number in ignored], curves
 
 
-def _template(survey: Survey, device: torch.device) -> Template:
-    view, labels, best = _at_working_scale(survey)
-    template = learn_template(
-        view.rgb.to(device), labels.to(device), best[:MOST_INSTANCES], view.valid.to(device)
-    )
-    return replace(
-        template, radius=template.radius * (view.window[1].stop - view.window[1].start) / view.shape[1]
-    )
+def _boxed(survey: Survey, boxes: list[list[int]] | None) -> Tensor:
+    """The positions in the survey's texels of those that the boxes hold."""
+    if not boxes:
+        return survey.texels[:0]
+    held = anchors(survey, LearnSettings(examples=boxes), survey.texels)
+    return torch.isin(survey.texels, held).nonzero()[:, 0]
+
+
+def _groups(
+    instances: Instances, examples: Tensor, refused: Tensor, settings: LearnSettings
+) -> tuple[list[Tensor], list[str], list[float]]:
+    """Each kind's members, the most whole first; its name; and the nats that 1, 2, ... kinds save."""
+    names, wholeness = sorted(set(instances.names) - {""}), instances.wholeness
+    if names:
+        groups = [torch.tensor([own == name for own in instances.names]).nonzero()[:, 0] for name in names]
+        return [instances.most_whole(group) for group in groups], names, []
+    has_parts = instances.trees.parts.any(1) & settings.parts
+    sample, count = Sample(instances.roots, instances.spectra, has_parts), settings.kinds
+    among = torch.cat([instances.most_whole(torch.arange(len(wholeness))), examples, refused]).unique()
+    groups, savings = sample.sorted(among, None if count == AUTO else int(count))
+    if count != AUTO and len(groups) < int(count):
+        raise TexeltorchError(f"kinds={count}: there are only {len(among)} whole texels to sort")
+    # A user who takes one texel and refuses another knows of a difference that did not pay.
+    refuses_all = all(torch.isin(group, refused).any() for group in groups)
+    for number, group in enumerate(groups[:] if count == AUTO else []):
+        kept, apart = (texels[torch.isin(texels, group)] for texels in (examples, refused))
+        if len(apart) and (len(kept) or refuses_all):
+            if all(map(len, sides := sample.parted(group, apart, kept))):
+                groups[number] = sides[0]
+                groups.append(sides[1])
+    groups = [group[wholeness[group].argsort(descending=True, stable=True)] for group in groups]
+    return groups, [""] * len(groups), savings
+
+
+def _kind(
+    instances: Instances, group: Tensor, name: str, union: TreeUnion, background: Generative | None
+) -> Kind:
+    roots, trees = instances.roots[group], instances.trees[group]
+    offset, unit = roots - roots.mean(0), torch.eye(roots.shape[1])
+    covariance = (offset.T @ offset + PRIOR_TEXELS * unit) / (len(group) + PRIOR_TEXELS) + unit / 2
+    width = instances.area[group].log().median() / 2
+    template, portraits = instances.template(group, union.parent.device), instances.portraits(group, union)
+    kind = Kind(name, 1.0, roots.mean(0), covariance, union, background, width, template, portraits)
+    scores = compressed(kind.score(trees)) if background else width[None] * torch.nan
+    deviation = ((scores - scores.mean()).square().mean() + LEAST_DEVIATION**2).sqrt()
+    return replace(kind, usual=torch.stack([scores.mean(), deviation, width]))
+
+
+def _similarities(trees: Subtrees, union: TreeUnion) -> list[float]:
+    count, pooled = min(len(trees), PLOTTED_MEMBERS), union.generative.pooled
+    one, other = torch.triu_indices(count, count, 1, device=trees.parent.device)
+    return pair_similarity(
+        trees[one], trees[other], pooled.variance[0], pooled.mean[0], union.Lambda
+    ).tolist()

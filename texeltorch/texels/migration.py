@@ -7,7 +7,9 @@ import torch
 import torch.nn.functional as F
 
 from texeltorch.segmentation.patterns import PATTERNS
+from texeltorch.segmentation.properties import PROPERTIES
 from texeltorch.storage import to_state
+from texeltorch.texels.kind import ROOT
 from texeltorch.texels.scoring import Scorer
 
 EXEMPLARS = 64  # drawn from version 1's law, which was a mean and a deviation for each property
@@ -21,11 +23,14 @@ LAYERS = {
     "up_middle": "up.1",
 }
 # Columns of version 1's law. Its lengths were in working pixels, `zoom` to each of the picture's.
-AREA, LOOKS, SIMILARITY = 0, [1, 6, 7, 2, 3, 4, 5], 10
+AREA, LOOKS = 0, [1, 6, 7, 2, 3, 4, 5]
 
 
 def from_version_1(state: dict[str, Any]) -> dict[str, Any]:
-    """Keeps the network, union, template, levels and curves. It had no scorer, and gets the shipped one."""
+    """Keeps the network, union, template, levels and curves. It had no scorer, and gets the shipped one.
+
+    Nor had it a background model, so its union names parts but does not reach the score.
+    """
     old, zoom, weights = state["scorer"], state["zoom"], state["weights"]
     quantiles = torch.quasirandom.SobolEngine(len(old["mean"])).draw(EXEMPLARS, dtype=torch.float32)
     exemplars = old["mean"] + old["deviation"] * torch.special.ndtri(quantiles + 0.5 / EXEMPLARS)
@@ -36,6 +41,17 @@ def from_version_1(state: dict[str, Any]) -> dict[str, Any]:
         weights = {
             f"{LAYERS.get(layer, layer)}.{rest}": weights[f"{layer}.{rest}"] for layer, _, rest in names
         }
+    kind = {
+        "name": "",
+        "share": 1.0,
+        "root_mean": torch.full((len(ROOT),), math.nan, dtype=torch.float32),
+        "root_covariance": torch.eye(len(ROOT), dtype=torch.float32),
+        "union": _widened(old["union"]),
+        "background": None,
+        "usual": F.pad(width[None], (2, 0), value=math.nan),
+        "template": state["template"] | {"radius": state["template"]["radius"] / zoom},
+        "portraits": None,
+    }
     return {
         **{name: state[name] for name in ("settings", "diameter", "levels", "curves")},
         # A network that was taught parts sees nothing else; the weightless trees must be told.
@@ -53,8 +69,16 @@ def from_version_1(state: dict[str, Any]) -> dict[str, Any]:
             "centre": exemplars[:, :2] * math.nan,
             "index": torch.arange(EXEMPLARS),
         },
-        "union": old["union"],
-        "members": torch.stack([old["mean"][SIMILARITY], old["deviation"][SIMILARITY], width]),
-        "template": state["template"] | {"radius": state["template"]["radius"] / zoom},
+        "kinds": [kind],
+        "ignored": [],
         "scorer": to_state(Scorer.shipped(weights is not None)),
     }
+
+
+def _widened(state: Any, name: str = "") -> Any:
+    """A union's state, with a standard Gaussian for each property that version 1 lacked."""
+    if isinstance(state, dict):
+        return {key: _widened(value, key) for key, value in state.items()}
+    if name not in ("mean", "variance"):
+        return state
+    return F.pad(state, (0, len(PROPERTIES) - state.shape[1]), value=float(name == "variance"))

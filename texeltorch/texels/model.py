@@ -1,10 +1,9 @@
 """A learned texel, and its use on pictures of any size and magnification."""
 
-import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -19,19 +18,19 @@ from texeltorch.options import split_options
 from texeltorch.segmentation.segmenters import WIDTHS, Segmenter
 from texeltorch.settings import ExtractSettings, LearnSettings
 from texeltorch.storage import from_state, save_model, to_state
-from texeltorch.texels.extraction import score_picture
-from texeltorch.texels.finishing import Painted, completed, similarities, texel_features
+from texeltorch.texels.extraction import Scored, score_picture
+from texeltorch.texels.finishing import Painted, completed, judge
+from texeltorch.texels.kind import Kind
 from texeltorch.texels.law import Law
 from texeltorch.texels.levels import Level
-from texeltorch.texels.occlusion.template import Template
+from texeltorch.texels.parts import match_parts
 from texeltorch.texels.result import Texels
 from texeltorch.texels.scoring import Scorer
 from texeltorch.texels.selection import select
-from texeltorch.texels.union import TreeUnion
 from texeltorch.views.pyramid import Pyramid
 
 SECOND_CHANCE = 1.5  # nats under the threshold from which the scorer's last step can still raise a candidate
-ON_THE_CPU = ("law", "scorer", "members", "levels")  # they meet only the candidates, which are there
+ON_THE_CPU = ("law", "scorer", "levels")  # they meet only the candidates, which are there
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,17 +44,16 @@ class TexelModel:
     prior: dict[str, Tensor] | None  # the weights that it started from, if they are to have a say
     standardised: bool  # whether the network takes standardised colours
     law: Law
-    union: TreeUnion
-    members: Tensor  # (3,) the mean and deviation of their similarity to the union, and their mean log width
-    template: Template  # its radius is in the training picture's pixels
+    kinds: list[Kind]  # the commonest first
+    ignored: list[Kind]  # those that `examples` or `not_examples` ruled out
     scorer: Scorer
     levels: list[Level]  # the chosen one, then the runners-up
     curves: dict[str, list[float]]
 
     @property
     def device(self) -> torch.device:
-        """Where the network, the union and the template are."""
-        return self.union.parent.device
+        """Where the network, the unions and the templates are."""
+        return self.kinds[0].union.parent.device
 
     def extract(self, image: Any, threshold: float = 0.0, **options: Any) -> Texels:
         """Outline and measure every texel of a picture: a path, array or tensor.
@@ -101,17 +99,30 @@ class TexelModel:
         )
         chosen = select(candidates, scores, threshold - SECOND_CHANCE)
         painted = Painted.of(pyramid, candidates, chosen)
-        similarity = similarities(painted, self.union) if self.settings.parts else painted.area * math.nan
-        members = self.members + torch.tensor([0, 0, math.log(scale)])
-        scores = self.scorer.texel(texel_features(candidates, chosen, scores, painted, similarity, members))
+        kind, features = judge(
+            [*self.kinds, *self.ignored],
+            Scored(candidates, scores, scale),
+            chosen,
+            painted,
+            self.settings.parts,
+        )
+        scores = self.scorer.texel(features)
         best = scores.argsort(descending=True, stable=True)
         best = best[((scores > threshold) & (painted.area > 0))[best]]
-        painted = painted.keep(best)
-        whole = completed(painted, self.template, float(self.template.radius) * scale)
+        # Texels of ignored kinds hide others too, so they leave only once all are completed.
+        painted, kind = painted.keep(best), kind[best]
+        whole = completed(painted, [one.template for one in [*self.kinds, *self.ignored]], kind, scale)
         arrays = {name: field.numpy() for name, field in vars(whole).items()}
         limits = {
             "smallest_findable": WIDTHS[0] / max(grid.zoom for grid in candidates.grids),
             "least_score": threshold,
         }
         arrays["probability"] = scores[best].sigmoid().numpy()
-        return Texels(pyramid.picture, painted.labels.numpy(), scores[best].numpy(), **arrays, **limits)  # type: ignore[arg-type]
+        texels = Texels(pyramid.picture, painted.labels.numpy(), scores[best].numpy(), **arrays, **limits)  # type: ignore[arg-type]
+        texels = replace(
+            texels,
+            kind=kind.numpy() + 1,
+            kind_names=tuple(one.name for one in self.kinds),
+            find_parts=partial(match_parts, [one.union for one in self.kinds]),
+        )
+        return replace(texels.only(kind.numpy() < len(self.kinds)), own_numbers=None)

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from texeltorch.settings import Costs
 from texeltorch.texels.description import Merger
-from texeltorch.texels.generative import Generative, initialise, run_em
+from texeltorch.texels.generative import EM_STEPS, Generative, Observations, initialise, run_em
 from texeltorch.texels.similarity import node_cost
 from texeltorch.trees.gaussians import Gaussians
-from texeltorch.trees.matching import Matching, match_score, match_trees
+from texeltorch.trees.matching import Matching, match_trees
 from texeltorch.trees.subtrees import Subtrees
 
 # Subtrees that the union is learned from. More steady its statistics and cost time in proportion.
@@ -22,9 +22,10 @@ MOST_NODES = 32
 # Each round merges this share of the number already merged, and at least one. Lower is nearer the paper's
 # one at a time, and slower.
 BATCH_SHARE = 0.4
-# EM steps after each round, which start from the last round's parameters, and at most at either end.
+# EM steps after each round, which start from the last round's parameters.
 EM_STEPS_PER_ROUND = 2
-EM_STEPS = 30
+# The chance that a texel shows a part of its kind at all. Lower forgives more hidden and faint ones.
+SHOWN = 0.85
 
 
 @dataclass(frozen=True)
@@ -42,25 +43,36 @@ class TreeUnion:
     def __len__(self) -> int:
         return len(self.parent)
 
-    def similarity(self, candidates: Subtrees) -> Tensor:
-        """(B,): the similarity S of Eq. 1 between each candidate's parts and the union's; nats under MDL."""
-        return match_score(self._part_gains(candidates), candidates.parent, self.parent)
-
     def match(self, candidates: Subtrees) -> Matching:
-        """The same, with each node's union node."""
-        return match_trees(self._part_gains(candidates), candidates.parent, self.parent)
+        """Each node's union node, and the similarity S of Eq. 1 between the candidate's parts and the union's."""
+        gain = self.gains(candidates.properties)
+        gain[:, 0, 0] = 0  # the roots always meet, and the scorer judges them
+        return match_trees(gain, candidates.parent, self.parent)
+
+    def log_likelihood(self, candidates: Subtrees) -> Tensor:
+        """(B,): log p(subtree | Omega) by belief propagation, plus what the union saves on that description.
+
+        A matched part is described as its node's next member instead, and each node says if it is matched.
+        """
+        likelihood = self.generative.log_likelihood(candidates)
+        if len(self) == 1:
+            return likelihood
+        node, chance = self.match(candidates).assignment, SHOWN * self.count / (self.count[0] + 1)
+        saving = (self._savings(candidates.properties) + chance.logit()).gather(
+            2, node.clamp(min=0)[..., None]
+        )
+        return likelihood + saving[..., 0].where(node > 0, 0).sum(1) + (-chance[1:]).log1p().sum()
 
     def gains(self, properties: Tensor) -> Tensor:
         """(B, n, m) for regions (B, n, D): r_i + r_i' - m_ii', by Eq. 9 or step 2 of Algorithm 1."""
         if self.costs == Costs.heuristic:
             return 2 * torch.minimum(properties.norm(dim=2, keepdim=True), self.mean.norm(dim=1))
-        as_member = self._next_member().log_density(properties)
-        return as_member + (node_cost(self.Lambda) - self.generative.log_density(properties))[:, :, None]
+        return self._savings(properties) + node_cost(self.Lambda)
 
-    def _part_gains(self, candidates: Subtrees) -> Tensor:
-        gain = self.gains(candidates.properties)
-        gain[:, 0, 0] = 0  # the roots always meet, and the scorer judges them
-        return gain
+    def _savings(self, properties: Tensor) -> Tensor:
+        return (
+            self._next_member().log_density(properties) - self.generative.log_density(properties)[..., None]
+        )
 
     def _next_member(self) -> Gaussians:
         """p(y | a node's members), if the true means of nodes scatter as widely as all regions allow."""
@@ -77,7 +89,7 @@ def grow_union(
     """Algorithm 1 on one or more texel candidates, of which it takes a seeded sample of MOST_MEMBERS.
 
     The curves are "mdl/total", its terms, "union/nodes" and "union/members" after each round of merging,
-    "em/growth" at each EM step on the way, and "em/objective" at each step on the finished union.
+    "em/growth" at each EM step on the way, and "em/objective" at each step on the members after that.
     """
     order = torch.randperm(len(members), generator=torch.Generator().manual_seed(seed), device="cpu")
     merger = Merger.start(members[order[:MOST_MEMBERS].to(members.parent.device)])
@@ -103,7 +115,8 @@ def grow_union(
 
     merged = 0
     while merged < len(members):
-        batch = min(max(1, int(BATCH_SHARE * merged)), len(members) - merged)
+        batch = max(1, int(BATCH_SHARE * merged)) if members.parts.any() else len(members)
+        batch = min(batch, len(members) - merged)
         # Step 6. Earlier members are matched afresh too, so that they can join nodes that came after them.
         # Omega has seen every candidate, so it would outbid a young node: trust it only as the union fills.
         found = union(trust=merged / len(members)).match(members)
@@ -120,5 +133,7 @@ def grow_union(
         while (fused := merger.fused(model, Lambda)) is not merger:  # each pass empties a node
             merger = fused
         merger = merger.pruned(model, Lambda, MOST_NODES, finished=True)
-    model = settle("em/objective", EM_STEPS)
+    model = settle("em/growth", EM_STEPS_PER_ROUND)
+    # The union is one tree, and says little of how often a member's root or part has children.
+    model, curves["em/objective"] = run_em(model, Observations.of_trees(members), EM_STEPS)
     return union(), dict(curves)

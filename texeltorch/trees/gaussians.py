@@ -67,6 +67,11 @@ class Gaussians:
         count = statistics.count.clamp(min=torch.finfo(statistics.count.dtype).tiny)
         return Gaussians(statistics.mean, (statistics.scatter / count[:, None]).clamp(min=floor))
 
+    @staticmethod
+    def unit(like: Tensor) -> "Gaussians":
+        """The one standard Gaussian, for points `like` these (N, D)."""
+        return Gaussians(torch.zeros_like(like[:1]), torch.ones_like(like[:1]))
+
     def as_prior(self, strength: float) -> Statistics:
         """The conjugate (normal-inverse-gamma) prior worth `strength` points from each Gaussian."""
         count = torch.full_like(self.mean[:, 0], strength)

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from texeltorch.trees.forest import Forest
+
 
 @dataclass(frozen=True)
 class Subtrees:
@@ -37,6 +39,20 @@ class Subtrees:
         present = self.present & (nodes | ~self.parts)
         above = ancestry(self.parent) & present[:, :, None] & present[:, None, :]
         return Subtrees(nearest_ancestor(above), present, self.properties)
+
+    def trimmed(self) -> "Subtrees":
+        """Without the last nodes, as far as they are padding in every tree."""
+        width = 1 + int(
+            (self.present.any(0) * torch.arange(self.parent.shape[1], device=self.parent.device)).max()
+        )
+        return Subtrees(self.parent[:, :width], self.present[:, :width], self.properties[:, :width])
+
+    def forest(self) -> Forest:
+        """The same trees, packed. The source order is that of `properties.flatten(0, 1)`."""
+        first = torch.arange(len(self), device=self.parent.device)[:, None] * self.parent.shape[1]
+        return Forest.from_parent(
+            torch.where(self.parts, self.parent + first, -1).flatten(), self.present.flatten()
+        )
 
     @staticmethod
     def concatenate(batches: Sequence["Subtrees"]) -> "Subtrees":

@@ -4,6 +4,7 @@ A boundary between two texels is the outline of the upper one only. Two cues tel
 in units of outline noise: the lower texel is dented there, and its fitted template runs on past the boundary.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -43,21 +44,29 @@ class Completion:
     covered_by: Tensor  # (M, 2) pairs (label, label that lies over it)
 
 
-def complete(template: Template, labels: Tensor, valid: Tensor | None = None) -> Completion:
-    """Complete the visible parts in `labels` (H, W), which are at the template's scale.
+def complete(
+    templates: Sequence[Template], labels: Tensor, valid: Tensor | None = None, kind: Tensor | None = None
+) -> Completion:
+    """Complete the visible parts in `labels` (H, W), which are at the templates' scale.
 
     A texel may go on under its neighbours, beyond the frame, and where `valid` (H, W) is false.
+    `kind` (N,) is each one's template, by default the first.
     """
     count, scene = int(labels.max()), scene_of(labels, valid)
+    kind = scene.new_zeros(count) if kind is None else kind[:count]
+    shape, filled = (
+        torch.stack(values)[kind]
+        for values in zip(*((one.outline, one.filled) for one in templates), strict=True)
+    )
     if not count:
-        nothing = template.outline.new_zeros(0)
-        return Completion(nothing, nothing, nothing.view(0, len(template.outline), 2), scene.new_zeros(0, 2))
+        nothing = shape.new_zeros(0)
+        return Completion(nothing, nothing, shape, scene.new_zeros(0, 2))
     contacts = find_contacts(scene, count)
-    matrix, under = _fit_and_order(template, contacts, scene)
+    matrix, under = _fit_and_order(templates, kind, shape, filled > LEAST_FILLED, contacts, scene)
     hidden = (under | (contacts.pairs[:, 1] == UNSEEN))[contacts.pair]
-    outlines = _follow(to_picture(matrix, template.outline), contacts, ~hidden)
+    outlines = _follow(to_picture(matrix, shape), contacts, ~hidden)
     outlines = _retreat(outlines, contacts, scene)
-    full_area = (hidden.any(1) * template.filled * _signed_area(outlines).abs()).maximum(contacts.area)
+    full_area = (hidden.any(1) * filled * _signed_area(outlines).abs()).maximum(contacts.area)
     outlines = _or_as_seen(outlines, contacts, ~hidden.any(1))
     return Completion(
         full_area=full_area,
@@ -73,9 +82,16 @@ def _signed_area(outlines: Tensor) -> Tensor:
     return (column * row.roll(1, 1) - row * column.roll(1, 1)).sum(1) / 2
 
 
-def _fit_and_order(template: Template, contacts: Contacts, scene: Tensor) -> tuple[Tensor, Tensor]:
+def _fit_and_order(
+    templates: Sequence[Template],
+    kind: Tensor,
+    shape: Tensor,
+    solid: Tensor,
+    contacts: Contacts,
+    scene: Tensor,
+) -> tuple[Tensor, Tensor]:
     """Each texel's pose (N, 2, 3), and for each contact (M,) whether the texel lies under its neighbour."""
-    noise = outline_noise(template, contacts.radius)
+    noise = outline_noise(torch.stack([one.roughness for one in templates])[kind], contacts.radius)
     texel, neighbour = contacts.pairs.unbind(1)
     shared = contacts.shared
 
@@ -84,17 +100,19 @@ def _fit_and_order(template: Template, contacts: Contacts, scene: Tensor) -> tup
         return torch.where(neighbour == UNSEEN, 1, chance)[contacts.pair]
 
     def best(poses: Poses, count: int) -> Poses:
-        rim = to_picture(poses.matrix, 0.9 * template.outline[::2]) + contacts.centre[:, None, None]
+        rim = to_picture(poses.matrix, 0.9 * shape[:, None, ::2]) + contacts.centre[:, None, None]
         return poses.best(count, SPILL_COST * _on_background(scene, rim).float().mean(-1))
 
-    solid = template.filled > LEAST_FILLED
+    solid = solid[texel - 1]
     dent = solid * contacts.dent(noise)
     hidden = chance_hidden(DENT_WEIGHT * dent)
     radius = contacts.radius * (1 + START_GROWTH * hidden.mean(1))
     starts = F.pad(turns(START_ANGLES, scene.device) / radius[:, None, None, None], (0, 1))
-    poses = best(fit(template, starts, contacts.points[:, ::3], hidden[:, ::3], 2 * noise, steps=2), RIVALS)
+    poses = best(
+        fit(templates, kind, starts, contacts.points[:, ::3], hidden[:, ::3], 2 * noise, steps=2), RIVALS
+    )
     for _ in range(2):
-        poses = fit(template, poses.matrix, contacts.points, hidden, noise, steps=3)
+        poses = fit(templates, kind, poses.matrix, contacts.points, hidden, noise, steps=3)
         pose = best(poses, 1)
         overrun = contacts.mean(-pose.offset[:, 0] / noise[:, None]).clamp(min=0)
         overrun = (overrun - contacts.other_side(overrun)).clamp(-MOST_OVERRUN, MOST_OVERRUN)

@@ -1,5 +1,6 @@
 """Fitting the template to outlines of which some stretches are not the texel's own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -30,13 +31,13 @@ class Poses:
         return Poses(self.matrix[texel, choice], self.cost[texel, choice], self.offset[texel, choice])
 
 
-def outline_noise(template: Template, radius: Tensor) -> Tensor:
+def outline_noise(roughness: Tensor, radius: Tensor) -> Tensor:
     """Deviation, in px, of the outline of a texel of this radius from its fitted template."""
-    return (PIXEL_NOISE**2 + (template.roughness * radius).square()).sqrt()
+    return (PIXEL_NOISE**2 + (roughness * radius).square()).sqrt()
 
 
 def to_picture(matrix: Tensor, points: Tensor) -> Tensor:
-    """Template points (P, 2) as pixels about the centroid (..., P, 2), under poses (..., 2, 3)."""
+    """Template points (..., P, 2) as pixels about the centroid (..., P, 2), under poses (..., 2, 3)."""
     a, b, _, c, d, _ = matrix.flatten(-2).unbind(-1)
     inverse = torch.stack([d, -c, -b, a], -1).unflatten(-1, (2, 2)) / (a * d - b * c)[..., None, None]
     return (points - matrix[..., None, :, 2]) @ inverse
@@ -49,6 +50,29 @@ def _student(squared: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def fit(
+    templates: Sequence[Template],
+    kind: Tensor,
+    matrix: Tensor,
+    points: Tensor,
+    hidden: Tensor,
+    noise: Tensor,
+    steps: int,
+) -> Poses:
+    """`_fit` for each texel, to the template of its `kind` (N,)."""
+    if len(templates) == 1:
+        return _fit(templates[0], matrix, points, hidden, noise, steps)
+    batches = [
+        _fit(templates[number], matrix[own], points[own], hidden[own], noise[own], steps)
+        for number in range(len(templates))
+        if (own := kind == number).any()
+    ]
+    place = kind.argsort(stable=True).argsort()
+    return Poses(
+        *(torch.cat(field)[place] for field in zip(*(vars(one).values() for one in batches), strict=True))
+    )
+
+
+def _fit(
     template: Template, matrix: Tensor, points: Tensor, hidden: Tensor, noise: Tensor, steps: int
 ) -> Poses:
     """Improve the poses `matrix` (N, C, 2, 3) by reweighted Gauss-Newton steps.

@@ -42,7 +42,7 @@ class Template:
     extent: Tensor  # () the maps span -extent..extent, from their first pixel's centre to their last's
     filled: Tensor  # () share of the outline's inside that is texel, not hole
     radius: Tensor  # () px, median equivalent radius of the instances
-    size_spread: Tensor  # () deviation of the log radius, among all the picture's texels
+    size_spread: Tensor  # () deviation of the log radius, among the texels of its kind
     stretch_spread: Tensor  # (2,) deviation of the log stretch along the axes, and along the diagonals
     roughness: Tensor  # () deviation of an instance's outline from the stretched template, in radii
 
@@ -66,12 +66,15 @@ def sample(maps: Tensor, points: Tensor) -> Tensor:
     return values.view(len(maps), *points.shape[:-1])
 
 
-def learn_template(rgb: Tensor, labels: Tensor, sure: Tensor, valid: Tensor | None = None) -> Template:
+def learn_template(
+    rgb: Tensor, labels: Tensor, sure: Tensor, valid: Tensor | None = None, peers: Tensor | None = None
+) -> Template:
     """Register the instances `sure` (surest first) of `labels` (H, W) in `rgb` (3, H, W), and average them.
 
     Moments fix each instance's place, size and stretch. Its turn and mirror are searched for, against the
     mean of the others, on shape and colour together, so that colour tells a capsule's two ends apart.
     An instance that the frame or the edge of `valid` (H, W) cuts is used only for want of better.
+    The spread of sizes is that of the labels `peers`, by default all.
     """
     sure = torch.as_tensor(sure, device=labels.device)
     sure = sure[(sure > 0) & torch.isin(sure, labels.unique())]
@@ -102,7 +105,9 @@ def learn_template(rgb: Tensor, labels: Tensor, sure: Tensor, valid: Tensor | No
         extent=1 / unit,
         filled=filled,
         radius=radius.median(),
-        size_spread=_deviation(contacts.radius[contacts.area > 0].log()).clamp(min=LEAST_SIZE_SPREAD),
+        size_spread=_deviation(
+            contacts.radius[contacts.area > 0 if peers is None else peers - 1].log()
+        ).clamp(min=LEAST_SIZE_SPREAD),
         stretch_spread=_deviation(stretch).clamp(min=LEAST_STRETCH_SPREAD),
         roughness=mean_offset.median() / unit,
     )
