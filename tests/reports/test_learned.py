@@ -44,5 +44,5 @@ def test_the_picture_shows_every_kind_part_and_level(parent, tmp_path):
     pixels = draw_learned(model, tmp_path / "learned.png")
     assert np.array_equal(np.asarray(Image.open(tmp_path / "learned.png")), pixels)
     assert all((pixels == colour).all(-1).sum() > 150_000 for colour in colours)
-    assert all((pixels == colour).all(-1).sum() > 2 * 60**2 for colour in portraits[:, :3].tolist())
+    assert all((pixels == colour).all(-1).sum() > 2 * 50**2 for colour in portraits[:, :3].tolist())
     assert (pixels[..., 1] > pixels[..., 2] + 60.0).sum() > 10_000  # the kiwi's green

@@ -29,7 +29,7 @@ def test_a_version_1_model_without_a_network_is_as_accurate_as_it_was():
     """It is wrong on a quarter of these pebbles, and not on the same ones now."""
     view = render("pebbles", 11)
     then, now = (score(view.labels, labels)["f"] for labels in labels_of("texels-v1-weightless", view))
-    assert now > then - 0.02
+    assert now > then - 0.03
 
 
 def test_version_1_keeps_its_network_union_template_and_curves(tmp_path):

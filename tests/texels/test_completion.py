@@ -158,7 +158,7 @@ def test_foam_cells_stay_as_they_are():
     seeds = np.indices((8, 8)).reshape(2, -1).T * 30 + 15 + rng.uniform(-11, 11, (64, 2))
     labels = torch.from_numpy(KDTree(seeds).query(np.indices((240, 240)).transpose(1, 2, 0))[1] + 1)
     inner = torch.arange(64).view(8, 8)[2:-2, 2:-2].flatten()
-    done = complete(learn_template(torch.zeros(3, 240, 240), labels, inner + 1), labels)
+    done = complete([learn_template(torch.zeros(3, 240, 240), labels, inner + 1)], labels)
     assert done.visible_fraction[inner].min() > 0.98
 
 
@@ -203,6 +203,6 @@ def test_degenerate_labels_give_finite_results(labels):
 def test_cuda_agrees_with_the_cpu():
     rgb, labels, _ = scattered("ellipse")
     _, pile, masks = draw("ellipse", [(100, 100, 0.3, 1.05, -1), (110, 114, 1.7, 1, 1)])
-    done = complete(learn_template(rgb.cuda(), labels.cuda(), torch.arange(1, 10)), pile.cuda())
+    done = complete([learn_template(rgb.cuda(), labels.cuda(), torch.arange(1, 10))], pile.cuda())
     assert done.covered_by.tolist() == [[1, 2]]
     assert done.full_area.tolist() == pytest.approx([mask.sum() for mask in masks], rel=0.05)

@@ -1,4 +1,4 @@
-"""The one picture of what a run learned: each kind's template and tree-union, and the levels that competed."""
+"""The one picture of what a run learned: each kind's template and union, and the levels that competed."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -96,7 +96,9 @@ def _draw_union(axes: Axes, kind: "Kind") -> None:
     for node, place in enumerate(places):
         if kind.portraits is not None:
             picture = OffsetImage(
-                kind.portraits[node].cpu().numpy(), side / kind.portraits.shape[1], interpolation="bicubic"
+                kind.portraits[node].cpu().numpy(),
+                zoom=side / kind.portraits.shape[1],
+                interpolation="bicubic",
             )
             frame = {"facecolor": "0.92", "edgecolor": "0.8"}
             axes.add_artist(AnnotationBbox(picture, place, pad=0.1, bboxprops=frame))

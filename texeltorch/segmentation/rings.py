@@ -19,7 +19,7 @@ FINENESS_UNIT, SPECTRUM_UNIT = 0.04, 0.027
 
 
 def ring_spectra(view: View, parts: Parts) -> Tensor:
-    """(B, D) how fine each texel's markings are, then each ring's colour and the strength of its harmonics."""
+    """(B, D) how fine each texel's markings are, then each ring's colour and harmonics."""
     major, minor, angle = (values[:, :1, None] for values in parts.axes)
     ring = torch.linspace(0.15, 1.6, RINGS)[:, None]  # in standard deviations; the outline is at 2
     spoke = torch.arange(SPOKES) * (math.tau / SPOKES)

@@ -45,6 +45,8 @@ class Instances:
     """N texels, sheet by sheet."""
 
     sheets: list[Sheet]
+    trees: Subtrees
+    names: list[str]
     sheet: Tensor  # (N,) which one shows it
     label: Tensor  # (N,) in its sheet
     area: Tensor  # (N,) px
@@ -53,8 +55,6 @@ class Instances:
     roots: Tensor  # (N, len(ROOT))
     spectra: Tensor  # (N, D) by `ring_spectra`
     in_first: Tensor  # (N,) bool: it is from the first survey
-    trees: Subtrees
-    names: list[str]
 
     @staticmethod
     def of(surveys: Sequence[Survey], boxed: Tensor, seed: int) -> "Instances":
@@ -97,7 +97,7 @@ class Instances:
                 sheets.append(sheet)
                 names += [survey.names[index] if survey.names else "" for index in own.tolist()]
         trees = Subtrees.concatenate([one.parts.trees for one in sheets])
-        return Instances(sheets, *map(torch.cat, zip(*columns, strict=True)), trees=trees, names=names)  # type: ignore[misc]
+        return Instances(sheets, trees, names, *map(torch.cat, zip(*columns, strict=True)))
 
     def at(self, positions: Tensor) -> Tensor:
         """The instances at these positions in the first survey's texels."""
@@ -118,9 +118,9 @@ class Instances:
         return replace(template, radius=template.radius * shape_of(view.window)[1] / view.shape[1])
 
     def portraits(self, group: Tensor, union: TreeUnion) -> Tensor:
-        """(m, S, S, 4) each node's part, in the member that has most of the union among those that have it."""
+        """(m, S, S, 4) each node's part, in the most complete member that has it."""
         node = union.match(self.trees[group].to(union.parent.device)).assignment.cpu()
-        merit, pictures = (union.count.cpu()[node] * (node >= 0)).sum(1), []
+        merit, pictures = (union.count.cpu()[node] * (node >= 0)).sum(1) * self.wholeness[group], []
         for number in range(len(union)):
             member = int((merit * (node == number).any(1)).argmax())
             view, labels, own, parts = self.sheets[int(self.sheet[group[member]])]

@@ -74,7 +74,7 @@ def model_of(taught: Taught, settings: LearnSettings) -> TexelModel:
 def learn_kinds(
     surveys: Sequence[Survey], settings: LearnSettings, device: torch.device
 ) -> tuple[list[Kind], list[Kind], Curves]:
-    """The kinds to outline and those to ignore, the commonest first; and the curves of the first's learning."""
+    """The kinds to outline and those to ignore, the commonest first; and the first one's curves."""
     boxed = [_boxed(surveys[0], boxes) for boxes in (settings.examples, settings.not_examples)]
     instances = Instances.of(surveys, torch.cat(boxed), settings.seed)
     examples, refused = (instances.at(texels) for texels in boxed)
@@ -94,8 +94,8 @@ def learn_kinds(
             kind.root_mean[CHROMA] = torch.nan
         learned.append((kind, {"histogram/similarity": _similarities(trees, union)} | curves))
 
-    trees = instances.trees if settings.parts and background and len(groups) > 1 else None
-    which = classify([kind for kind, _ in learned], instances.roots, trees)[0]
+    parts = instances.trees if settings.parts and background and len(groups) > 1 else None
+    which = classify([kind for kind, _ in learned], instances.roots, parts)[0]
     for number, group in enumerate(groups):
         which[group] = number
     shares = which.bincount(instances.weight, len(groups)) / instances.weight.sum()

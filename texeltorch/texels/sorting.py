@@ -2,8 +2,8 @@
 
 A group of texels is described by a Gaussian. Split in two, it is described by each texel's side and by two
 Gaussians of one covariance. With J the squared Mahalanobis distance between their means, n texels in shares
-p and q save (n / 2) log(1 + p q J) nats, and pay n H(p) for naming the sides. A spread of size or shade, however
-wide, saves less than it pays. It takes a gap.
+p and q save (n / 2) log(1 + p q J) nats, and pay n H(p) for naming the sides. A spread of size or shade,
+however wide, saves less than it pays. It takes a gap.
 """
 
 import math

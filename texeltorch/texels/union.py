@@ -44,7 +44,7 @@ class TreeUnion:
         return len(self.parent)
 
     def match(self, candidates: Subtrees) -> Matching:
-        """Each node's union node, and the similarity S of Eq. 1 between the candidate's parts and the union's."""
+        """Each node's union node, and the similarity S of Eq. 1 of the candidate's parts to the union's."""
         gain = self.gains(candidates.properties)
         gain[:, 0, 0] = 0  # the roots always meet, and the scorer judges them
         return match_trees(gain, candidates.parent, self.parent)
