@@ -137,10 +137,14 @@ def test_each_tool_with_undo_and_what_is_left_after_closing(user, root):
 
     user.press("Example")
     user.drag((50, 60), (70, 80), (90, 110))
+    user.drag((150, 60), (170, 80), (190, 110))
+    user.press("Undo")
     fixed = user.labels
     user.go_to(1)
-    assert np.array_equal(user.labels, tifffile.imread(root / "run/labels/b.tif"))
     user.press("Delete")
+    user.press("Undo")  # of nothing: the history is the other picture's
+    assert np.array_equal(user.labels, tifffile.imread(root / "run/labels/b.tif"))
+    assert not user.viewer.layers["examples"].data and user.panel.pictures.item(0).text().endswith("edited")
     user.drag(middle(user.labels == 1))
     user.close()  # at once, before the edit is due to be stored
 
@@ -148,7 +152,8 @@ def test_each_tool_with_undo_and_what_is_left_after_closing(user, root):
     user.open(root / "run")
     assert np.array_equal(user.labels, fixed)
     assert np.abs(np.subtract(user.panel.shown[1].boxes["examples"], [[60, 50, 110, 90]])).max() <= 1
-    assert [*user.viewer.layers["kinds"].text.values].count("<b>ripe {x}") == 1
+    assert "Kind <b>ripe {x}: 1," in user.panel.verdict.text()
+    assert [found[tuple(dot)] for dot in user.viewer.layers["kinds"].data.astype(int)] == [4]
     user.go_to(1)
     assert 1 not in user.labels
 

@@ -101,9 +101,13 @@ class Editor:
             candidate = self.candidates == self.candidates[point]
             if free[candidate].mean() > 0.5:
                 return np.nonzero(candidate & free), self.new_label()
+        return _flooded(self.picture, free, point, self.diameter), self.new_label()
+
+    @property
+    def diameter(self) -> float:
+        """Of the median texel, in px."""
         areas = np.bincount(renumber(self.labels)[0].ravel())[1:]
-        diameter = 2 * math.sqrt(np.median(areas) / math.pi) if len(areas) else USUAL_DIAMETER
-        return _flooded(self.picture, free, point, max(diameter, 4)), self.new_label()
+        return max(2 * math.sqrt(np.median(areas) / math.pi), 4) if len(areas) else USUAL_DIAMETER
 
     @property
     def model_kinds(self) -> list[str]:

@@ -1,8 +1,10 @@
 """The dock widget: it shows a `Project` in the viewer, and runs its slow steps in a thread."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -31,7 +33,16 @@ TOOLS = {
     "Unwanted": "Drag a box round a thing of a kind that you do not want.",
 }
 BOX_TOOLS = dict(zip(("Example", "Unwanted"), BOXES, strict=True))
-COLOURS = {"examples": "lime", "not_examples": "red", "doubtful": "orange", "failed": "tomato"}
+SHAPES = {"misses": "likely misses", "examples": "examples", "not_examples": "unwanted"}
+COLOURS = {
+    "misses": "yellow",
+    "examples": "lime",
+    "not_examples": "red",
+    "doubtful": "orange",
+    "failed": "tomato",
+}
+KIND_COLOURS = ("cyan", "magenta", "orange", "white", "blue", "red", "green", "black")
+MOST_OUTLINED = 1000  # px a side; in larger pictures an outline is too thin to see, so texels are filled
 CLICK_SLACK = 4  # screen pixels that a click may move before it is a drag
 TICK = 100  # ms between looks at the thread
 STORE_DELAY = 300  # ms from an edit to its file
@@ -51,7 +62,8 @@ class Panel(widgets.QWidget):
         self._tool, self._merging = "Look", 0
         self._watch = QTimer(self, interval=TICK, timeout=self._poll)
         self._unstored = QTimer(self, interval=STORE_DELAY, singleShot=True, timeout=self._changed)
-        widgets.QApplication.instance().aboutToQuit.connect(self._cancel.set)
+        for ending in (self.destroyed, widgets.QApplication.instance().aboutToQuit):
+            ending.connect(lambda *_, cancel=self._cancel: cancel.set())
         self._lay_out()
         self._enable()
 
@@ -78,11 +90,9 @@ class Panel(widgets.QWidget):
                 button("Open folder…", lambda: self.open(dialog.getExistingDirectory(self))),
             ],
             [self.pictures],
-            [self.verdict],
             tools[:4],
             tools[4:],
-            [self.hint],
-            [widgets.QLabel("Kind"), self.kind, button("Undo", lambda: self.layers["texels"].undo())],
+            [widgets.QLabel("Kind"), self.kind, button("Undo", self._undo)],
             [button("This picture is finished", self._changed, widgets.QCheckBox)],
             [button("Learn only from outlines that I made", self._enable, widgets.QCheckBox)],
             [
@@ -93,7 +103,7 @@ class Panel(widgets.QWidget):
             ],
             [widgets.QLabel("Pixel size"), self.pixel_size, self.unit, button("Save", self._save)],
             [self.bar, button("Cancel", self._cancel.set)],
-            [self.message],
+            *([text] for text in (self.message, self.verdict, self.hint)),  # last, so that no button moves
         ]
         self.kind.setSizePolicy(self.pixel_size.sizePolicy())
         self.buttons["Look"].setChecked(True)
@@ -102,6 +112,8 @@ class Panel(widgets.QWidget):
             column.addLayout(line := widgets.QHBoxLayout())
             for widget in row:
                 line.addWidget(widget)
+        self.pictures.setFixedHeight(200)
+        column.addStretch()
 
     def open(self, path: str | Path) -> None:
         """Open a picture, a folder of pictures or a run folder."""
@@ -137,6 +149,7 @@ class Panel(widgets.QWidget):
         self._share, self.job = 0.0, (self._thread.submit(work), then or self._outlined)
         self.message.setText(doing)
         self._watch.start()
+        self.setFocus()  # or a disabled button would pass it to a text field
         self._enable()
 
     def _progress(self, share: float) -> None:
@@ -176,7 +189,7 @@ class Panel(widgets.QWidget):
 
     def _opened(self, project: Project) -> None:
         self.project = project
-        self.destroyed.connect(lambda *_, stop=self._cancel.set: (stop(), project.close()))
+        self.destroyed.connect(lambda *_: project.close())
         self.pixel_size.setText(str(project.config.pixel_size or ""))
         self.unit.setText(project.config.unit or "")
         self.message.setText(f"Fixes are kept in {project.folder} as you make them.")
@@ -197,8 +210,21 @@ class Panel(widgets.QWidget):
             colour = QColor(COLOURS[verdict]) if verdict in COLOURS else None
             self.pictures.item(row).setData(Qt.ItemDataRole.ForegroundRole, colour)
 
+    def _add_layers(self, side: int) -> None:
+        viewer, layers = self.viewer, self.layers
+        layers["picture"] = viewer.add_image(np.zeros((1, 1, 3), np.uint8), name="picture", rgb=True)
+        layers["texels"] = texels = viewer.add_labels(np.zeros((1, 1), np.int32), name="texels")
+        texels.contour, texels.opacity = (1, 1.0) if side <= MOST_OUTLINED else (0, 0.5)
+        texels.mouse_drag_callbacks.insert(0, self._mouse)
+        layers["kinds"] = viewer.add_points(name="kinds", ndim=2, border_color="black")
+        for name, title in SHAPES.items():
+            layers[name] = viewer.add_shapes(name=title, ndim=2, face_color="transparent")
+            layers[name].current_edge_color, layers[name].current_edge_width = COLOURS[name], 1 + side / 400
+        edits = [texels.events.paint, texels.events.set_data]  # an undo sends only the latter
+        for event in edits + [layers[name].events.data for name in BOXES]:
+            event.connect(self._edited)
+
     def _clear(self) -> None:
-        self._store()  # if this fails, the fixes stay on the screen
         for layer in self.layers.values():
             if layer in self.viewer.layers:
                 self.viewer.layers.remove(layer)
@@ -206,52 +232,58 @@ class Panel(widgets.QWidget):
         self.verdict.clear()
 
     def _show(self) -> None:
-        before = self.shown and self.shown[0]
-        self._clear()
+        self._store()  # if this fails, the fixes stay on the screen
         if not self.project or self.pictures.currentRow() < 0:
             return
-        file, viewer = self.project.files[self.pictures.currentRow()], self.viewer
-        editor = self.project.editor(file)
-        pixels = (editor.picture.rgb(fill=False) * 255).astype(np.uint8)
-        hollow = {"ndim": 2, "face_color": "transparent", "edge_width": max(1, max(pixels.shape) / 400)}
-        layers = {"picture": viewer.add_image(pixels, name=file.file, rgb=True)}
-        layers["texels"] = viewer.add_labels(editor.labels, name="texels", opacity=0.45)
-        layers["kinds"] = viewer.add_points(name="kinds", ndim=2, size=0)
-        layers["misses"] = viewer.add_shapes(name="likely misses", edge_color="yellow", **hollow)
-        for tool, name in BOX_TOOLS.items():
-            layers[name] = viewer.add_shapes(name=tool.lower(), edge_color=COLOURS[name], **hollow)
-            layers[name].add_rectangles(_rectangles(editor.boxes.get(name, [])))
-        layers["kinds"].editable = layers["misses"].editable = False
-        layers["texels"].mouse_drag_callbacks.insert(0, self._mouse)
-        edits = [layers["texels"].events.paint, layers["texels"].events.set_data]  # an undo sends the latter
-        for event in edits + [layers[name].events.data for name in BOXES]:
-            event.connect(self._edited)
-        self.shown, self.layers = (file, editor), layers
+        file, before = self.project.files[self.pictures.currentRow()], self.shown and self.shown[0]
+        try:
+            editor = self.project.editor(file)
+        except TexeltorchError:
+            self._clear()
+            raise
+        if not self.layers or any(layer not in self.viewer.layers for layer in self.layers.values()):
+            self._clear()
+            self._add_layers(max(editor.picture.shape))
+        self.shown, layers = None, self.layers
+        layers["picture"].data = (editor.picture.rgb(fill=False) * 255).astype(np.uint8)
+        layers["texels"].editable = False  # forgets the undo history, which is another picture's
+        layers["texels"].data, layers["texels"].editable = editor.labels, True
+        for name in BOXES:
+            _draw_boxes(layers[name], editor.boxes.get(name, []))
         self.buttons["This picture is finished"].setChecked(editor.finished)
+        self.shown = file, editor
         if file is not before:
-            viewer.reset_view()
+            self.viewer.reset_view()
         self._choose(self._tool)
         self._describe(editor)
+        self._unstored.stop()
 
     def _describe(self, editor: Editor) -> None:
         kinds, misses, found = editor.kinds(), editor.misses(), editor.found
         text = counted(len(kinds), "texel") + f", likely misses: {len(misses)}" * bool(misses) + "."
         if found is not None and found.verdict and not editor.finished:
             text += f" The model's result is {found.verdict}" + f": {found.reason}" * bool(found.reason) + "."
-        self.verdict.setText(text)
-        self.layers["misses"].data = []
-        self.layers["misses"].add_rectangles(_rectangles(misses))
-        if len({*kinds.values()}) < 2 and not editor.named:
-            kinds = {}
-        windows = ndimage.find_objects(editor.labels) if kinds else []
-        centres = [[(span.start + span.stop - 1) / 2 for span in windows[label - 1]] for label in kinds]
-        self.layers["kinds"].data = np.reshape(centres, (-1, 2))
-        self.layers["kinds"].text = {"string": [*kinds.values()], "color": "white", "size": 9}
+        _draw_boxes(self.layers["misses"], misses)
         for name in dict.fromkeys([*editor.model_kinds, *editor.named.values()]):
             if self.kind.findText(name) < 0:
                 typed = self.kind.currentText()
                 self.kind.addItem(name)
                 self.kind.setEditText(typed)
+        colours = {
+            self.kind.itemText(i): one for i, one in zip(range(self.kind.count()), cycle(KIND_COLOURS))
+        }
+        is_plain = len(editor.model_kinds) < 2
+        kinds = {
+            n: name for n, name in kinds.items() if name in colours and (n in editor.named or not is_plain)
+        }
+        dots, windows = self.layers["kinds"], ndimage.find_objects(editor.labels) if kinds else []
+        centres = [[(span.start + span.stop - 1) / 2 for span in windows[label - 1]] for label in kinds]
+        dots.data = np.reshape(centres, (-1, 2))
+        if kinds:
+            dots.face_color, dots.size = [colours[name] for name in kinds.values()], editor.diameter / 3
+        dots.editable = self.layers["misses"].editable = False
+        counts = (f" Kind {name}: {n}, {colours[name]} dots." for name, n in Counter(kinds.values()).items())
+        self.verdict.setText(text + "".join(counts))
 
     def _choose(self, tool: str) -> None:
         self._tool, self._merging = tool, 0
@@ -303,13 +335,19 @@ class Panel(widgets.QWidget):
             self._merging = 0 if self._merging else label
             self.hint.setText("Now click the other piece." if self._merging else TOOLS["Merge"])
 
+    def _undo(self) -> None:
+        if self._tool in BOX_TOOLS:
+            boxes = self.layers[BOX_TOOLS[self._tool]]
+            boxes.data = boxes.data[:-1]
+        else:
+            self.layers["texels"].undo()
+
     def _edited(self, event: Any) -> None:
         self._unstored.start()
 
     def _changed(self) -> None:
         self._guarded(self._store)
-        if self.project and self.shown:
-            self._list([self.project.files.index(self.shown[0])])
+        if self.shown:
             self._describe(self.shown[1])
 
     def _store(self) -> None:
@@ -320,8 +358,10 @@ class Panel(widgets.QWidget):
             editor.finished = self.buttons["This picture is finished"].isChecked()
             editor.boxes = {name: _boxes(self.layers[name].data) for name in BOXES}
             self.project.store(file, editor)
+            self._list([self.project.files.index(file)])
 
     def _release(self) -> None:
+        self._store()
         self._clear()
         self.pictures.clear()
         if self.project:
@@ -340,9 +380,10 @@ class Panel(widgets.QWidget):
         return bool(super().event(event))
 
 
-def _rectangles(boxes: Any) -> list[np.ndarray]:
-    """Boxes as napari's corners. There, a pixel's centre has whole coordinates."""
-    return [np.array([[y0, x0], [y1, x1]]) - 0.5 for x0, y0, x1, y1 in boxes]
+def _draw_boxes(layer: Any, boxes: Any) -> None:
+    """In napari, a pixel's centre has whole coordinates."""
+    layer.data = []
+    layer.add_rectangles([np.array([[y0, x0], [y1, x1]]) - 0.5 for x0, y0, x1, y1 in boxes])
 
 
 def _boxes(shapes: list[np.ndarray]) -> list[list[int]]:

@@ -34,7 +34,7 @@ from texeltorch.texels.teaching import Progress
 SUFFIX = "-napari"
 MODEL, FIXES = "model.pt", "fixes"
 BOXES = ("examples", "not_examples")
-CANDIDATE_THRESHOLD = -6.0  # log-odds, for adding by a click: lower offers more, and more fragments
+CANDIDATE_THRESHOLD = -3.0  # log-odds, for adding by a click: lower offers more, and more fragments
 LEARNING_SHARE = 0.7  # of the progress bar
 
 
