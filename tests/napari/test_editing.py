@@ -54,15 +54,15 @@ def test_an_undone_edit_is_no_fix_and_gives_back_the_kind():
     assert editor.kinds() == {1: "bean", 2: "2", 4: "pea"}
     editor.labels[:] = row("11.22.33")
     assert editor.kinds()[3] == "bean" and not editor.fixes.kinds and not editor.fixes.fixed.any()
-    assert editor.texels() is editor.found and editor.new_label() == 5
+    assert editor.texels().scores is editor.found.scores and editor.new_label() == 5
 
 
 def test_kinds_and_the_verdict_reach_the_measured_texels():
     editor = editor_of(row("11.22.33.."), kind=np.array([1, 2, 1]), kind_names=("a", "b"), verdict="failed")
     make(editor, editor.set_kind(1, "=é"))
     editor.labels[:, 5], editor.labels[:, 9] = 2, 9
-    texels = editor.texels()
-    assert [texels.kind_names[kind - 1] for kind in texels.kind] == ["b", "a", "=é", "unknown"]
+    texels = editor.texels(["=é", "a"])
+    assert [texels.kind_titles[kind] for kind in texels.kinds] == ["b", "a", "=é", "unknown"]
     assert texels.verdict == "failed"
     editor.finished = True
     assert editor.texels().verdict == ""

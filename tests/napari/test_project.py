@@ -1,13 +1,13 @@
 """Opening, learning and saving, without napari."""
 
-from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import tifffile
 
-from texeltorch import TexeltorchError
+from texeltorch import Annotation, TexeltorchError, load
 from texeltorch.files import digest
 from texeltorch.napari.project import Project
 
@@ -60,37 +60,59 @@ def test_labels_edited_elsewhere_become_fixes_and_are_never_overwritten(root):
 def test_a_cancel_at_the_last_picture_changes_no_file(root):
     project = Project(root / "run")
     delete_one(project)
-    before, model = contents(project.folder), project.model
+    before = contents(project.folder)
 
     def cancel(share):
         if share == 1:
             raise InterruptedError
 
     with pytest.raises(InterruptedError):
-        project.outline(cancel, replace(model, scorer=model.scorer.less(3)))
+        project.outline(cancel, load(Path(__file__).parents[1] / "stored/texels-v1.pt"))
     assert contents(project.folder) == before
 
 
-def test_learning_is_given_the_fixes_with_the_boxed_picture_first(root, monkeypatch):
+def test_learning_is_given_the_boxes_first_and_then_the_fixes(root, monkeypatch):
     project, calls = Project(root / "run"), []
     monkeypatch.setattr(
         "texeltorch.napari.project.learn", lambda *a, **k: calls.append((*a[:2], k)) or project.model
     )
-    fixed, boxed = delete_one(project), project.editor(project.files[1])
-    pixels, label = fixed.set_kind(1, "ripe")
-    fixed.labels[pixels], boxed.boxes = label, {"examples": [[5, 6, 40, 41]]}
-    project.store(project.files[0], fixed)
+    boxed = project.editor(project.files[1])
+    boxed.boxes = {"examples": [[5, 6, 40, 41]]}
     project.store(project.files[1], boxed)
     project.learn(unwatched)
+    files, labels, options = calls.pop()
+    assert [file.file for file in files] == ["b.png", "a.png"]
+    assert labels is None and options["examples"] == [[5, 6, 40, 41]]
+
+    fixed = delete_one(project)
+    pixels, label = fixed.set_kind(1, "ripe")
+    fixed.labels[pixels] = label
+    project.store(project.files[0], fixed)
+    assert "boxes in b.png were not used" in project.learn(unwatched)
+    _, (whole, none), options = calls.pop()
+    assert none is None and np.array_equal(whole.labels, fixed.labels) and not options["partial"]
+    assert (whole.kinds[label], whole.kinds[2]) == ("ripe", "1")
     project.learn(unwatched, partial=True)
-    (files, (none, whole), options), (_, (_, own), partial_options) = calls
-    assert [file.file for file in files] == ["b.png", "a.png"] and options["examples"] == [[5, 6, 40, 41]]
-    assert none is None and np.array_equal(whole.labels, fixed.labels) and whole.kinds == {label: "ripe"}
-    assert {*own.labels.flat} == {0, label} and partial_options["partial"] and not options["partial"]
+    _, (own, _), options = calls.pop()
+    assert {*own.labels.flat} == {0, label} and options["partial"]
+
     fixed.boxes = boxed.boxes
     project.store(project.files[0], fixed)
     with pytest.raises(TexeltorchError, match="one picture only"):
         project.learn(unwatched)
+
+
+def test_kinds_are_numbered_alike_in_all_pictures_and_saved(root):
+    (root / "run/labels/a.kinds.json").write_text('{"1": "ripe"}')
+    (root / "run/labels/b.kinds.json").write_text('{"2": "green", "4": "ripe"}')
+    Project(root / "run").save(unwatched)
+    table = pd.read_csv(root / "run-napari/texels.csv").dropna(subset="kind_name")
+    assert table[["label", "kind", "kind_name"]].values.tolist() == [
+        [1, 3, "ripe"],
+        [2, 2, "green"],
+        [4, 3, "ripe"],
+    ]
+    assert Annotation.read(root / "run-napari/labels/b.tif").kinds[2] == "green"
 
 
 def test_a_damaged_picture_is_named_and_the_others_finish(root):

@@ -6,6 +6,7 @@ pixels and not to the model's texels, so they fit over the result of any later m
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from zipfile import BadZipFile
@@ -16,12 +17,12 @@ from skimage.segmentation import watershed
 
 from texeltorch.errors import TexeltorchError
 from texeltorch.files import replacing
+from texeltorch.images.annotations import Annotation
 from texeltorch.images.picture import Picture
 from texeltorch.measurement.runs import renumber
 from texeltorch.texels.result import Texels
 
 Edit = tuple[tuple[np.ndarray, ...], int]  # the rows and columns of some pixels, and their new label
-UNKNOWN_KIND = "unknown"  # of a drawn texel, where the model saw none
 USUAL_DIAMETER = 40.0  # px, until the picture has a texel
 
 
@@ -70,10 +71,10 @@ class Editor:
 
     @property
     def fixes(self) -> Fixes:
-        """A texel with any pixel changed is the user's, both where it was and where it is."""
+        """A texel with a kind given or any pixel changed is the user's, both where it was and where it is."""
         before, now = self._labels_before, self.labels
         changed = before != now
-        touched = np.setdiff1d(np.union1d(before[changed], now[changed]), 0)
+        touched = np.setdiff1d(np.concatenate([before[changed], now[changed], [*self.named]]), 0)
         fixed = self._fixed_before | np.isin(before, touched) | np.isin(now, touched)
         kinds = {label: self.named[label] for label in np.intersect1d(now[fixed], [*self.named]).tolist()}
         return Fixes(now.copy(), fixed, kinds, dict(self.boxes), self.finished)
@@ -112,19 +113,18 @@ class Editor:
     @property
     def model_kinds(self) -> list[str]:
         """The name of each of the model's kinds, or its number."""
-        if self.found is None or self.found.kind is None:
-            return []
-        return [str(name or number) for number, name in enumerate(self.found.kind_names, 1)]
+        names = () if self.found is None else self.found.kind_names or ("",)
+        return [name or str(number) for number, name in enumerate(names, 1)]
 
     def kinds(self) -> dict[int, str]:
-        """Each label's kind: the user's word, or else that of most of what the model found there."""
+        """Each label's kind: the user's word, or else that of most of what the model found there, if any."""
         compact, numbers = renumber(self.labels)
-        names = [UNKNOWN_KIND, *self.model_kinds]
+        names = ["", *self.model_kinds]
         votes = np.zeros((len(numbers) + 1, len(names)), int)
         if len(names) == 2:
             votes[:, 1] = 1
-        elif self.found is not None and self.found.kind is not None and self.model_kinds:
-            place = compact * len(names) + np.append(0, self.found.kind)[self.found.labels]
+        elif self.found is not None:
+            place = compact * len(names) + np.append(0, self.found.kinds)[self.found.labels]
             votes[:, 1:] = np.bincount(place.ravel(), minlength=votes.size).reshape(votes.shape)[:, 1:]
         best = zip(numbers.tolist(), votes[1:].argmax(1), strict=True)
         return {label: self.named.get(label, names[kind]) for label, kind in best}
@@ -136,19 +136,20 @@ class Editor:
         fixed, boxes = self.fixes.fixed, self.found.misses.astype(int)
         return [box for box in boxes if not fixed[(box[1] + box[3]) // 2, (box[0] + box[2]) // 2]]
 
-    def texels(self) -> Texels:
-        """What is shown, to be measured. The model's verdict stands until the picture is finished."""
-        if self.found is not None and not self.finished and not self.fixes.fixed.any():
-            return self.found
-        texels = Texels.from_labels(self.picture, self.labels)
-        if self.found is not None and not self.finished:
-            texels = replace(texels, verdict=self.found.verdict, reason=self.found.reason)
-        kinds = self.kinds()
-        if {*kinds.values()} <= {UNKNOWN_KIND}:
+    def texels(self, own_names: Sequence[str] = ()) -> Texels:
+        """What is shown, to be measured. The model's verdict stands until the picture is finished.
+
+        `own_names` are the user's kinds in all pictures; they are numbered after the model's.
+        """
+        found = self.found
+        names = () if found is None else found.kind_names or ("",)
+        names += tuple(name for name in own_names if name not in self.model_kinds)
+        if found is not None and not self.finished and not self.fixes.fixed.any():
+            return replace(found, kind_names=names)
+        texels = Texels.from_labels(self.picture, Annotation(self.labels, self.kinds()), names)
+        if found is None or self.finished:
             return texels
-        own = [kinds.get(label, UNKNOWN_KIND) for label in texels.numbers.tolist()]
-        names = tuple(dict.fromkeys([*self.model_kinds, *own]))
-        return replace(texels, kind=np.array([names.index(name) + 1 for name in own]), kind_names=names)
+        return replace(texels, verdict=found.verdict, reason=found.reason)
 
 
 def _overlaid(found: Texels | None, fixes: Fixes) -> np.ndarray:

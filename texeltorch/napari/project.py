@@ -15,14 +15,14 @@ from texeltorch.cli import folders, locks
 from texeltorch.cli.batch import load_model
 from texeltorch.cli.console import counted
 from texeltorch.cli.found import found_path, read_found, write_found
-from texeltorch.cli.schema import TexelRun, part, values
+from texeltorch.cli.schema import TrainTexels, part, values
 from texeltorch.errors import TexeltorchError
-from texeltorch.files import KEPT, RUN_MARK, is_edited, replacing
+from texeltorch.files import KEPT, RUN_MARK, replacing
 from texeltorch.images.annotations import Annotation
 from texeltorch.images.find import PictureFile, find_pictures
 from texeltorch.images.options import ReadSettings
 from texeltorch.measurement.options import MeasureSettings
-from texeltorch.napari.editing import UNKNOWN_KIND, Editor, Fixes
+from texeltorch.napari.editing import Editor, Fixes
 from texeltorch.reports import outputs
 from texeltorch.reports.options import ExportSettings
 from texeltorch.settings import ExtractSettings, LearnSettings
@@ -54,7 +54,12 @@ class Project:
         settings = {} if is_new and not is_run else folders.read_config(path if is_new else self.folder)
         if not is_run or not settings.get("images"):
             settings["images"] = str(path / "pictures" if is_run else path)
-        self.config = TexelRun(**{f.name: settings[f.name] for f in fields(TexelRun) if f.name in settings})
+        settings |= {
+            "texture": None,
+            "out": None,
+            "parts_csv": False,
+        }  # stored texels cannot find their parts
+        self.config = TrainTexels(**{f.name: settings.get(f.name, f.default) for f in fields(TrainTexels)})
         self.files = find_pictures(settings["images"], part(self.config, ReadSettings))
         self.errors: dict[str, str] = {}  # for each file that could not be outlined
         if self.folder.is_dir() and not (self.folder / RUN_MARK).is_dir() and any(self.folder.iterdir()):
@@ -112,13 +117,19 @@ class Project:
 
         A picture with fixes teaches all that it shows, or with `partial` only the user's own outlines.
         """
-        editors = {file.file: self.editor(file) for file in self.files if self._fixes_path(file).exists()}
+        editors = self._edited()
         teaching = {name: one for name, one in editors.items() if one.finished or one.fixes.fixed.any()}
-        partial |= any(one.found is None and not one.finished for one in teaching.values())
-        labels = {name: _annotation(one, partial) for name, one in teaching.items()}
+        partial |= self.config.partial or any(o.found is None and not o.finished for o in teaching.values())
+        given = {
+            file.file: file.labels_if_in(self.config.labels) for file in self.files if self.config.labels
+        }
+        labels = {name: path for name, path in given.items() if path} | _annotations(teaching, partial)
         boxed = [name for name, one in editors.items() if any(one.boxes.values())]
         if len(boxed) > 1:
             raise TexeltorchError(f"boxes count in one picture only; remove those in {' or '.join(boxed)}")
+        notes = [f"Learned from {counted(len(labels), 'fixed picture')}."] * bool(labels)
+        if boxed and {*labels} - {*boxed}:
+            notes.append(f"The boxes in {boxed.pop()} were not used, as other pictures have fixes.")
         files = [file for file in self.files if file.file in editors or file.file not in self.errors]
         files.sort(key=lambda file: file.file not in boxed)  # boxes refer to the first picture
         boxes = {name: editors[boxed[0]].boxes.get(name) or None if boxed else None for name in BOXES}
@@ -129,7 +140,7 @@ class Project:
             **values(self.config, LearnSettings) | boxes | {"partial": partial and bool(labels)},
         )
         done = self.outline(lambda share: progress(LEARNING_SHARE + (1 - LEARNING_SHARE) * share), model)
-        return f"Learned from {counted(len(labels), 'fixed picture')}. {done}" if labels else done
+        return " ".join([*notes, done])
 
     def outline(self, progress: Progress, model: TexelModel) -> str:
         """Make `model` the project's. Nothing changes until every picture is done, so a cancel mixes none."""
@@ -146,13 +157,16 @@ class Project:
             progress(1.0)
             self._adopt(Path(staging), model)
         self.errors = errors
-        return " ".join([f"Outlined {counted(len(self.files) - len(errors), 'picture')}.", *errors.values()])
+        return " ".join(
+            [f"Outlined {counted(len(self.files) - len(errors), 'picture')}.", *[*errors.values()][:3]]
+        )
 
     def save(self, progress: Progress, **measuring: Any) -> str:
         """Write labels, overlays, tables and the report, of what the viewer shows."""
         self.config = replace(self.config, **measuring)
         self._write_config()
         measure, exports = part(self.config, MeasureSettings), part(self.config, ExportSettings)
+        names = _own_names(self._edited())
         parts, failures, kept = [], {}, {*(self.folder / KEPT).rglob("*")}
         for number, file in enumerate(self.files):
             progress(number / len(self.files))
@@ -160,7 +174,7 @@ class Project:
                 editor = self.editor(file)
                 if editor.found is None and not editor.finished and not editor.labels.any():
                     raise TexeltorchError(f"{file.file} is not outlined yet.")
-                outputs.write_picture(self.folder, file.name, editor.texels(), measure, exports)
+                outputs.write_picture(self.folder, file.name, editor.texels(names), measure, exports)
                 parts.append(outputs.part_path(self.folder, file.name))
             except TexeltorchError as error:
                 failures[file.file] = str(error)
@@ -168,6 +182,8 @@ class Project:
             raise TexeltorchError(failures[self.files[0].file])
         totals = outputs.write_run(self.folder, parts, failures, measure, exports)
         notes = [f"Filters removed {totals.removed}."] * bool(totals.removed) + [*failures.values()]
+        if misfits := len(parts) - totals.pictures:
+            notes.insert(0, f"The totals leave out {counted(misfits, 'failed picture')}.")
         if kept != {*(self.folder / KEPT).rglob("*")}:
             notes.insert(0, f"Files that you had changed there are now in {KEPT}/.")
         return " ".join([f"Saved {counted(totals.count, 'texel')} in {self.folder}.", *notes[:3]])
@@ -175,6 +191,9 @@ class Project:
     def _extract(self, model: TexelModel, picture: Any, threshold: float = 0.0) -> Texels:
         threshold = min(threshold, self.config.threshold or 0.0)
         return model.extract(picture, threshold, **values(self.config, ExtractSettings))
+
+    def _edited(self) -> dict[str, Editor]:
+        return {file.file: self.editor(file) for file in self.files if self._fixes_path(file).exists()}
 
     def _fixes_path(self, file: PictureFile) -> Path:
         return self.folder / FIXES / f"{file.file}.npz"
@@ -202,22 +221,34 @@ class Project:
         self._adopt(run, load_model(model, "cpu") if model.exists() else None)
         for file in self.files:
             labels = outputs.labels_path(run, file.name)
-            is_own = labels.exists() and (is_edited(labels) or not found_path(run, file.name).exists())
+            is_own = labels.exists() and (
+                outputs.is_corrected(labels) or not found_path(run, file.name).exists()
+            )
             boxes = {name: getattr(self.config, name) or [] for name in BOXES if file is self.files[0]}
             if (is_own or any(boxes.values())) and not self._fixes_path(file).exists():
                 editor = self.editor(file)
                 editor.boxes = boxes
                 if is_own:
                     own = Annotation.read(labels, editor.picture.shape)
-                    editor.labels, editor.named = own.labels, dict(own.kinds)
+                    editor.labels = own.labels
+                    for label, name in editor.kinds().items():
+                        if own.kinds.get(label, name) != name:
+                            editor.named[label] = own.kinds[label]
                     editor.finished = editor.found is None
                 self.store(file, editor)
 
 
-def _annotation(editor: Editor, partial: bool) -> Annotation:
-    """What a picture teaches. The model's kinds count too, unless the user has brought in new names."""
-    fixes = editor.fixes
-    kinds = fixes.kinds
-    if {*kinds.values()} <= {*editor.model_kinds} and len(editor.model_kinds) > 1:
-        kinds = {label: name for label, name in editor.kinds().items() if name != UNKNOWN_KIND}
-    return Annotation(fixes.labels * fixes.fixed if partial and not fixes.finished else fixes.labels, kinds)
+def _own_names(editors: dict[str, Editor]) -> list[str]:
+    return sorted({name for editor in editors.values() for name in editor.fixes.kinds.values()})
+
+
+def _annotations(editors: dict[str, Editor], partial: bool) -> dict[str, Annotation]:
+    """What each picture teaches. The model's kinds count too, unless the user is naming them afresh."""
+    names, annotations = {*_own_names(editors)}, {}
+    for file, editor in editors.items():
+        fixes, is_named = editor.fixes, editor.found is not None and any(editor.found.kind_names)
+        is_afresh = len(names) > 1 and not names <= {*editor.model_kinds}
+        kinds = editor.kinds() if (names or is_named) and not is_afresh else fixes.kinds
+        labels = fixes.labels * fixes.fixed if partial and not fixes.finished else fixes.labels
+        annotations[file] = Annotation(labels, {label: name for label, name in kinds.items() if name})
+    return annotations
