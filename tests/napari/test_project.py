@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 import tifffile
 
-from texeltorch import Annotation, TexeltorchError, load
+from texeltorch import Annotation, Texels, TexeltorchError, load
 from texeltorch.files import digest
-from texeltorch.napari.project import Project
+from texeltorch.napari.editing import Editor, Fixes
+from texeltorch.napari.project import Project, _annotations
 
 
 def contents(folder):
@@ -100,6 +101,25 @@ def test_learning_is_given_the_boxes_first_and_then_the_fixes(root, monkeypatch)
     project.store(project.files[0], fixed)
     with pytest.raises(TexeltorchError, match="one picture only"):
         project.learn(unwatched)
+
+
+@pytest.mark.parametrize(
+    ("named", "taught"),
+    [
+        ({}, "----"),
+        ({1: "2"}, "2122"),
+        ({1: "a"}, "a122"),
+        ({1: "a", 3: "b"}, "aabb"),
+        ({1: "a", 2: "b", 3: "c"}, "abcc"),
+        ({1: "a", 2: "b"}, "ab--"),
+    ],
+)
+def test_names_given_to_a_few_texels_spread_over_the_models_kinds(named, taught):
+    labels = np.array([[1, 2, 3, 4]] * 2)
+    found = Texels.from_labels(0.1 * labels, Annotation(labels, {1: "1", 2: "1", 3: "2", 4: "2"}))
+    editor = Editor(found.picture, found, Fixes(labels, labels > 0, named))
+    kinds = _annotations({"a.png": editor}, partial=False)["a.png"].kinds
+    assert "".join(kinds.get(label, "-") for label in range(1, 5)) == taught
 
 
 def test_kinds_are_numbered_alike_in_all_pictures_and_saved(root):

@@ -117,7 +117,11 @@ class Editor:
         return [name or str(number) for number, name in enumerate(names, 1)]
 
     def kinds(self) -> dict[int, str]:
-        """Each label's kind: the user's word, or else that of most of what the model found there, if any."""
+        """Each label's kind: the user's word, or else the model's."""
+        return {label: self.named.get(label, name) for label, name in self.found_kinds().items()}
+
+    def found_kinds(self) -> dict[int, str]:
+        """For each label, the kind of most of what the model found there; "" if it found nothing."""
         compact, numbers = renumber(self.labels)
         names = ["", *self.model_kinds]
         votes = np.zeros((len(numbers) + 1, len(names)), int)
@@ -127,7 +131,7 @@ class Editor:
             place = compact * len(names) + np.append(0, self.found.kinds)[self.found.labels]
             votes[:, 1:] = np.bincount(place.ravel(), minlength=votes.size).reshape(votes.shape)[:, 1:]
         best = zip(numbers.tolist(), votes[1:].argmax(1), strict=True)
-        return {label: self.named.get(label, names[kind]) for label, kind in best}
+        return {label: names[kind] for label, kind in best}
 
     def misses(self) -> list[np.ndarray]:
         """The boxes round likely misses that the user has not yet dealt with."""

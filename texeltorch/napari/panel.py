@@ -214,7 +214,7 @@ class Panel(widgets.QWidget):
         viewer, layers = self.viewer, self.layers
         layers["picture"] = viewer.add_image(np.zeros((1, 1, 3), np.uint8), name="picture", rgb=True)
         layers["texels"] = texels = viewer.add_labels(np.zeros((1, 1), np.int32), name="texels")
-        texels.contour, texels.opacity = (1, 1.0) if side <= MOST_OUTLINED else (0, 0.5)
+        texels.contour, texels.opacity = (1 + side // 400, 1.0) if side <= MOST_OUTLINED else (0, 0.5)
         texels.mouse_drag_callbacks.insert(0, self._mouse)
         layers["kinds"] = viewer.add_points(name="kinds", ndim=2, border_color="black")
         for name, title in SHAPES.items():

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import defaultdict
 from dataclasses import fields, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -243,12 +244,24 @@ def _own_names(editors: dict[str, Editor]) -> list[str]:
 
 
 def _annotations(editors: dict[str, Editor], partial: bool) -> dict[str, Annotation]:
-    """What each picture teaches. The model's kinds count too, unless the user is naming them afresh."""
-    names, annotations = {*_own_names(editors)}, {}
+    """What each picture teaches. Texels that the user has not named keep the model's kind.
+
+    But two names or more, with a new one among them, start afresh: a kind of the model's takes the name
+    that the user gave to some of its texels, or none if that is not one name.
+    """
+    names, found = {*_own_names(editors)}, {file: editor.found_kinds() for file, editor in editors.items()}
+    given = defaultdict[str, set[str]](set)
     for file, editor in editors.items():
-        fixes, is_named = editor.fixes, editor.found is not None and any(editor.found.kind_names)
-        is_afresh = len(names) > 1 and not names <= {*editor.model_kinds}
-        kinds = editor.kinds() if (names or is_named) and not is_afresh else fixes.kinds
+        for label, name in editor.fixes.kinds.items():
+            given[found[file][label]].add(name)
+    annotations = {}
+    for file, editor in editors.items():
+        fixes, known = editor.fixes, editor.model_kinds
+        if len(names) > 1 and not names <= {*known}:
+            called = {kind: min(given[kind]) for kind in known if len(given[kind]) == 1}
+        else:  # with no name at all, learning is left to sort them anew
+            called = {kind: kind for kind in known if names or not kind.isdecimal()}
+        kinds = {label: called[kind] for label, kind in found[file].items() if kind in called} | fixes.kinds
         labels = fixes.labels * fixes.fixed if partial and not fixes.finished else fixes.labels
-        annotations[file] = Annotation(labels, {label: name for label, name in kinds.items() if name})
+        annotations[file] = Annotation(labels, kinds)
     return annotations
