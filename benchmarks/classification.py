@@ -20,7 +20,7 @@ from PIL import Image
 from safetensors.torch import load_file
 from skimage.feature import local_binary_pattern
 
-from texeltorch.classification.classifier import fit, segment, view_count
+from texeltorch.classification.classifier import MOST_TREES, fit, read_trees, training_trees
 from texeltorch.classification.folders import find_classes
 from texeltorch.classification.settings import ClassifySettings, ProtocolSettings, Rule
 from texeltorch.evaluation.classification import halvings
@@ -40,7 +40,7 @@ def turned(image, degrees=30):
     return image.rotate(degrees, Image.Resampling.BICUBIC).crop((x - half, y - half, x + half, y + half))
 
 
-# Made with Pillow, and unlike the views that the classifier trains on.
+# Made with Pillow, and unlike the augmentations that the classifier trains on.
 CHANGES = {
     "Turned 30°": turned,
     "×0.7": lambda image: resized(image, 0.7, 0.7),
@@ -122,19 +122,24 @@ class ResNet:
 class Trees:
     """This package: the default, the paper's rule, and that rule after K-medoid reduction."""
 
-    def __init__(self, views, with_paper):
-        self.views, self.with_paper = views, with_paper
+    def __init__(self, viewpoints, with_paper):
+        self.viewpoints, self.with_paper = viewpoints, with_paper
 
     def describe(self, images):
-        return [segment(image, 1) for image in images]
+        return [read_trees(image, 1) for image in images]
 
     def describe_training(self, images):
-        return [segment(image, self.views) for image in images]
+        return [read_trees(image, self.viewpoints) for image in images]
 
     def learn(self, pictures, labels):
-        classifiers = {"Default": fit(pictures, labels.tolist(), ClassifySettings(device="cpu"))}
+        default = fit(pictures, labels.tolist(), ClassifySettings(device="cpu"))
+        grey, colour = (model and replace(model, detector=None) for model in (default.grey, default.colour))
+        closed = replace(default, grey=grey, colour=colour, rejects_noise=False)
+        classifiers = {"Default": default, "Default, reject=false": closed}
         if self.with_paper:
-            paper = fit(pictures, labels.tolist(), ClassifySettings(rule=Rule.paper, device="cpu"))
+            paper = fit(
+                pictures, labels.tolist(), ClassifySettings(rule=Rule.paper, reject=False, device="cpu")
+            )
             classifiers["The paper's rule, all models"] = paper
             for count in REDUCTIONS:
                 grey, colour = (
@@ -144,7 +149,7 @@ class Trees:
                     paper, grey=grey, colour=colour
                 )
         return {
-            name: lambda pictures, own=own: own.probabilities(views[0] for views in pictures).argmax(1)
+            name: lambda pictures, own=own: own.classify(trees[0] for trees in pictures).labels
             for name, own in classifiers.items()
         }
 
@@ -154,6 +159,46 @@ def described(describe, paths, change=lambda image: image):
     return [row for chunk in chunks for row in describe([change(Image.open(path)) for path in chunk])]
 
 
+def report_rejection(paths, labels, splits, names):
+    """Leave each class out of training in turn, in every split."""
+    pictures, rng = training_trees(paths), np.random.default_rng(0)
+    odd = [np.full((200, 200), level) for level in (0, 128, 255)] + [rng.integers(0, 256, (200, 200))]
+    odd += [
+        rng.normal(128, sd, shape) for sd in (2, 10, 40) for shape in ((64, 64), (200, 200), (480, 640, 3))
+    ]
+    odd = [read_trees(pixels.clip(0, 255).astype(np.uint8), 1)[0] for pixels in odd]
+    print(
+        "| Left out | Its pictures rejected (%) | Others named rightly (%) | Blanks and noise rejected (%) |"
+    )
+    print("|---" * 4 + "|")
+    table = []
+    for left_out, name in enumerate(names):
+        rows = []
+        for train, test in splits:
+            train, test = train[labels[train] != left_out], test[labels[test] != left_out]
+            classifier = fit(
+                [pictures[i] for i in train], labels[train].tolist(), ClassifySettings(device="cpu")
+            )
+            groups = (
+                [pictures[i][0] for i in np.flatnonzero(labels == left_out)],
+                [pictures[i][0] for i in test],
+                odd,
+            )
+            unknown, known, others = (
+                np.array(classifier.names(classifier.classify(g).labels)) for g in groups
+            )
+            rows.append(
+                [
+                    np.equal(unknown, None).mean(),
+                    np.mean(known == labels[test]),
+                    np.equal(others, None).mean(),
+                ]
+            )
+        table.append(100 * np.mean(rows, 0))
+        print("| {} | {:.1f} | {:.2f} | {:.0f} |".format(name, *table[-1]), flush=True)
+    print("| Mean | {:.1f} | {:.2f} | {:.0f} |".format(*np.mean(table, 0)))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("dataset")
@@ -161,6 +206,8 @@ def main():
     parser.add_argument(
         "--skip-paper", action="store_true", help="leave out the paper's rule, the slowest part"
     )
+    parser.add_argument("--train-per-class", type=int, help="learn from only so many pictures of each class")
+    parser.add_argument("--rejection", action="store_true", help="only leave each class out in turn")
     options = parser.parse_args()
     torch.set_num_threads(1)
     torch.manual_seed(0)
@@ -168,11 +215,13 @@ def main():
     sizes = [len(own) for own in classes.values()]
     paths = np.array([picture.path for own in classes.values() for picture in own])
     labels = np.repeat(np.arange(len(sizes)), sizes)
-    splits = list(halvings(sizes, ProtocolSettings(splits=options.splits), seed=0))
+    splits = list(halvings(sizes, ProtocolSettings(options.splits, options.train_per_class), seed=0))
+    if options.rejection:
+        return report_rejection(paths, labels, splits, classes)
     first_test = splits[0][1]
 
     accuracy, changed, timed = defaultdict(list), defaultdict(list), {}
-    for method in (Lbp(), ResNet(), Trees(view_count(len(paths)), not options.skip_paper)):
+    for method in (Lbp(), ResNet(), Trees(MOST_TREES // len(paths), not options.skip_paper)):
         rows = described(method.describe_training, paths)
         for split, (train, test) in enumerate(splits):
             predictors = method.learn([rows[index] for index in train], labels[train])
@@ -200,7 +249,7 @@ def main():
     print("\n| Method | Accuracy (%) | CPU time per picture |\n|---|---|---|")
     for name, values in accuracy.items():
         spread = f" ± {np.std(values, ddof=1):.2f}" if len(values) > 1 else ""
-        print(f"| {name} | {np.mean(values):.2f}{spread} | {1000 * seconds[name]:.0f} ms |")
+        print(f"| {name} | {np.mean(values):.2f}{spread} | {1000 * seconds[name]:.1f} ms |")
     print(f"\n| Accuracy (%), first split | Unchanged | {' | '.join(CHANGES)} |")
     print("|---" * (len(CHANGES) + 2) + "|")
     for name, values in changed.items():

@@ -5,6 +5,7 @@ defaults:
   - override /task: classify
 
 rule: paper
+reject: false  # the paper gives every picture a class
 primitives: 200
 splits: 5
 pictures_per_class: 92

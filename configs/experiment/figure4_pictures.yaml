@@ -4,6 +4,7 @@ defaults:
   - override /task: classify
 
 rule: paper
+reject: false  # the paper gives every picture a class
 primitives: 100
 
 hydra:

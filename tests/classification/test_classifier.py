@@ -79,7 +79,7 @@ def test_one_picture_a_class_is_enough_and_the_seed_fixes_the_result(texture):
 
 
 @pytest.mark.parametrize("rule", ["discriminative", "paper"])
-def test_blank_pictures_go_by_their_colour_with_a_warning(rule, monkeypatch):
+def test_blank_pictures_that_are_learned_get_a_class_with_a_warning(rule, monkeypatch):
     warnings = []
     monkeypatch.setattr(
         "texeltorch.classification.classifier.log.warning", lambda *words: warnings.append(words)

@@ -11,7 +11,7 @@ from texeltorch.classification.medoids import medoids, symmetric_divergence
 from texeltorch.classification.nets import BeliefNets, learn_nets
 from texeltorch.classification.primitives import Dictionary
 from texeltorch.classification.readout import RIDGE, ridge
-from texeltorch.classification.regions import Regions
+from texeltorch.classification.regions import SegmentationTree
 from texeltorch.trees.gaussians import Gaussians
 
 MEANS = torch.tensor([[-3.0], [0.0], [3.0]])
@@ -19,7 +19,9 @@ DICTIONARY = Dictionary(torch.zeros(1), torch.eye(1), Gaussians(MEANS, torch.one
 
 
 def regions(values, parent):
-    return Regions(torch.as_tensor(values)[:, None], torch.as_tensor(parent), torch.zeros(len(parent)), True)
+    return SegmentationTree(
+        torch.as_tensor(values)[:, None], torch.as_tensor(parent), torch.zeros(len(parent)), True, 9
+    )
 
 
 def test_the_posterior_of_each_net_is_the_sum_over_all_labellings():
@@ -79,8 +81,12 @@ def test_identical_models_still_give_distinct_medoids():
 def test_held_out_predictions_are_those_of_refitting():
     rng = np.random.default_rng(0)
     rows, targets = rng.normal(size=(12, 20)), rng.normal(size=(12, 3))
-    held_out = ridge(torch.tensor(rows @ rows.T), torch.tensor(targets), group=3)[1].numpy()
+    fit = ridge(torch.tensor(rows @ rows.T), torch.tensor(targets), 3, RIDGE)
     for group in range(4):
         rest = np.arange(12) // 3 != group
-        weight = np.linalg.solve(rows[rest].T @ rows[rest] + RIDGE * np.eye(20), rows[rest].T @ targets[rest])
-        assert held_out[~rest] == pytest.approx(rows[~rest] @ weight)
+        inverse = np.linalg.inv(rows[rest].T @ rows[rest] + RIDGE * np.eye(20))
+        assert fit.held_out.numpy()[~rest] == pytest.approx(
+            rows[~rest] @ inverse @ rows[rest].T @ targets[rest]
+        )
+        variance = RIDGE * (1 + np.diag(rows[~rest] @ inverse @ rows[~rest].T))
+        assert fit.held_out_variance.numpy()[~rest] == pytest.approx(variance)

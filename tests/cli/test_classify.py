@@ -10,8 +10,6 @@ from PIL import Image
 from scipy import ndimage
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from texeltorch.classification import classifier
-
 BLURS = {"coarse": 3, "fine": 0.5, "streaks": (0.5, 5)}
 PAPERS_SAMPLES = (1, 4, 6, 10, 12, 14, 16, 18, 20, 22, 25, 27, 30, 33, 35, 41, 45, 48, 50, 59)
 
@@ -47,6 +45,24 @@ def test_train_then_name_new_pictures_past_a_broken_one(run, dataset, tmp_path):
     assert "Accuracy 100.00% on 2 pictures" in ended.out
 
 
+def test_a_rejected_picture_has_an_empty_class_and_counts_as_wrong(run, dataset, tmp_path):
+    shutil.rmtree(dataset / "fine")  # it is nearly noise
+    write_class(tmp_path / "new" / "coarse", BLURS["coarse"], 1)
+    Image.new("L", (40, 40)).save(tmp_path / "new" / "coarse" / "black.png")
+    for reject in ("true", "false"):
+        run("train", "task=classify", "images=set", "primitives=20", f"reject={reject}", f"out={reject}-run")
+        ended = run(
+            "evaluate", "task=classify", f"model={reject}-run/model.pt", "images=new", f"out={reject}-named"
+        )
+        assert ended.status == 0 and ("Like none of the classes: 1 picture" in ended.out) == (
+            reject == "true"
+        )
+    assert (tmp_path / "true-named" / "predictions.csv").read_text().splitlines()[2] == "coarse/black.png,,"
+    metrics = json.loads((tmp_path / "true-named" / "metrics.json").read_text())
+    assert metrics["accuracy"] == metrics["rejected"] == 0.5
+    assert pd.read_csv(tmp_path / "false-named" / "predictions.csv")["class"].notna().all()
+
+
 def test_dataset_gives_five_splits_a_confusion_matrix_and_curves(run, dataset, tmp_path):
     ended = run("evaluate", "task=classify", "dataset=set", "primitives=10", "rule=paper", "out=run")
     assert "Accuracy 100.00% ± 0.00 over 5 splits" in ended.out
@@ -66,12 +82,9 @@ def test_dataset_gives_five_splits_a_confusion_matrix_and_curves(run, dataset, t
         ("pictures", "train_per_class=1,2"),
     ],
 )
-def test_a_figure_4_sweep_segments_each_picture_once(run, dataset, tmp_path, monkeypatch, panel, sweep):
-    seen, segment = [], classifier.segment
-    monkeypatch.setattr(classifier, "segment", lambda *given: seen.append(given[0]) or segment(*given))
+def test_a_figure_4_sweep_gives_a_table_and_a_figure(run, dataset, tmp_path, panel, sweep):
     ended = run("evaluate", f"experiment=figure4_{panel}", "dataset=set", sweep, "splits=1", "out=run")
     assert ended.status == 0, ended.err
-    assert len(seen) == 4 + 5 + 6
     assert len(pd.read_csv(tmp_path / "run" / "sweep.csv")) == 2 and (tmp_path / "run" / "sweep.png").exists()
 
 

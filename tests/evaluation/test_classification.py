@@ -21,10 +21,11 @@ def test_halves_are_disjoint_by_class_and_differ_between_splits():
 
 def test_scores_by_hand():
     truth = np.array([0, 0, 0, 1])
-    first, second = confusion(truth, np.eye(2)[[0, 1, 1, 1]]), confusion(truth, np.eye(2)[truth])
-    assert first.tolist() == [[1, 2], [0, 1]]
+    first, second = confusion(truth, np.array([0, 1, 2, 1]), 2), confusion(truth, truth, 2)
+    assert first.tolist() == [[1, 1, 1], [0, 1, 0]]
     metrics = Scores(["a", "b"], np.stack([first, second])).metrics()
     assert metrics["accuracy"] == 0.75 and metrics["accuracy_sd"] == pytest.approx(0.5 / 2**0.5)
+    assert metrics["rejected"] == 1 / 8
     assert metrics["classes"] == {"a": 4 / 6, "b": 1} and metrics["balanced_accuracy"] == pytest.approx(5 / 6)
 
 
@@ -33,5 +34,5 @@ def test_classes_of_the_same_noise_score_by_chance():
     noise = list(np.random.default_rng(0).random((48, 24, 24)))
     classes = {name: noise[index::4] for index, name in enumerate("abcd")}
     (trial,) = trials(classes, ClassifySettings(primitives=10), ProtocolSettings(splits=1))
-    assert trial.confusion.sum() == 24 and trial.confusion.trace() <= 12
-    assert trial.probabilities.max(1).mean() < 0.6  # and it knows that it is guessing
+    assert len(trial.truth) == 24 and (trial.prediction.labels == trial.truth).sum() <= 12
+    assert trial.prediction.probabilities.max(1).mean() < 0.6  # and it knows that it is guessing

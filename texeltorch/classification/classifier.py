@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,40 +13,56 @@ from torch import Tensor
 
 from texeltorch import storage
 from texeltorch.classification.nets import PICTURES_AT_ONCE, BeliefNets, learn_nets
+from texeltorch.classification.novelty import Detector, learn_detector, structure
 from texeltorch.classification.primitives import Dictionary, learn_dictionary
 from texeltorch.classification.readout import Readout, learn_readout
-from texeltorch.classification.regions import Regions, describe, working_pixels
+from texeltorch.classification.regions import SegmentationTree, segmentation_tree, working_pixels
 from texeltorch.classification.settings import ClassifySettings, Rule
-from texeltorch.classification.views import TRAINING_VIEWS, seen_from
+from texeltorch.classification.viewpoints import AUGMENTATIONS, seen_from
 from texeltorch.devices import pick_device
 from texeltorch.errors import TexeltorchError
 from texeltorch.images.options import EACH_PLANE, ReadSettings
 from texeltorch.images.read import as_picture, as_pictures
 from texeltorch.options import split_options
 
-# Learning holds every view's regions and solves a system of this size: about 6 GB. A set of more than a
-# quarter as many pictures is learned from fewer views of each.
-MOST_VIEWS = 10_000
+# Learning holds every tree and solves a system of this size: about 6 GB. A set of more than a quarter as
+# many pictures is learned with fewer augmentations.
+MOST_TREES = 10_000
 PICTURES_PER_NOTICE = 100
+# A training picture with less `structure` shows that the user has a class for blanks or for noise.
+FAINT_STRUCTURE = 1.5
 
 Name = str | int
 
 log = logging.getLogger("texeltorch")
 
 
+class Prediction(NamedTuple):
+    """What a classifier says of some pictures."""
+
+    probabilities: np.ndarray  # (pictures, C), given that each is of one of the classes
+    labels: np.ndarray  # (pictures,) the likeliest column, or C for a picture like none of the classes
+
+
 @dataclass(frozen=True)
-class Judge:
-    """A dictionary, and the one rule that was learned on it."""
+class TextureModel:
+    """A dictionary, the one rule that was learned on it, and what it rejects."""
 
     dictionary: Dictionary
     readout: Readout | None = None
     nets: BeliefNets | None = None
+    detector: Detector | None = None
 
-    def log_odds(self, pictures: Sequence[Regions]) -> Tensor:
-        """(B, C), up to a constant for each picture."""
-        rule = self.readout or self.nets
-        assert rule is not None
-        return rule.log_odds(self.dictionary, pictures)
+    def classify(self, trees: Sequence[SegmentationTree]) -> tuple[Tensor, Tensor]:
+        """Probabilities (B, C), and whether each picture (B,) is unlike its likeliest class."""
+        moments = torch.stack([self.dictionary.moments(tree) for tree in trees])
+        if self.nets:
+            log_odds = self.nets.log_odds(self.dictionary, trees)
+        else:
+            assert self.readout
+            log_odds = self.readout.log_odds(self.dictionary, trees, moments)
+        novel = self.detector.is_novel(moments, log_odds.argmax(1)) if self.detector else torch.tensor(False)
+        return log_odds.cpu().double().softmax(1), novel.cpu()
 
 
 @dataclass(frozen=True)
@@ -55,36 +71,45 @@ class Classifier:
 
     classes: list[Name]  # sorted; the columns of `predict_proba`
     settings: ClassifySettings
-    grey: Judge | None  # ignores colour. Judges grey pictures, and all if no training picture had colour
-    colour: Judge | None
+    grey: TextureModel | None  # ignores colour: for grey pictures, and for all if no training picture had any
+    colour: TextureModel | None
+    rejects_noise: bool = False  # and blanks
 
-    def predict(self, images: Any, **reading: Any) -> list[Name]:
-        """The likeliest class of each picture: a list of paths, arrays or tensors, or one, or a folder.
+    def predict(self, images: Any, **reading: Any) -> list[Name | None]:
+        """The class of each picture, or None if it is like none of them.
 
-        The keywords are the fields of `ReadSettings`.
+        Give a list of paths, arrays or tensors, or one, or a folder. The keywords are `ReadSettings`.
         """
-        return [self.classes[column] for column in self._predict("predict", images, reading).argmax(1)]
+        return self.names(self._read("predict", images, reading).labels)
 
     def predict_proba(self, images: Any, **reading: Any) -> np.ndarray:
-        """(pictures, classes): probabilities, with the columns in the order of `classes`."""
-        return self._predict("predict_proba", images, reading)
+        """(pictures, classes): probabilities in the order of `classes`, supposing that one of them holds."""
+        return self._read("predict_proba", images, reading).probabilities
 
-    def _predict(self, call: str, images: Any, options: dict[str, Any]) -> np.ndarray:
+    def _read(self, call: str, images: Any, options: dict[str, Any]) -> Prediction:
         (reading,) = split_options(call, options, ReadSettings)
-        return self.probabilities(segment(source, 1, reading)[0] for source in _sources(images, reading))
+        return self.classify(read_trees(source, 1, reading)[0] for source in _sources(images, reading))
 
-    def probabilities(self, pictures: Iterable[Regions]) -> np.ndarray:
-        """`predict_proba` for pictures that are already segmented; a few are held at a time."""
-        rows, waiting = [np.empty((0, len(self.classes)))], iter(pictures)
+    def classify(self, trees: Iterable[SegmentationTree]) -> Prediction:
+        """For pictures that are already segmented; a few are held at a time."""
+        count, waiting = len(self.classes), iter(trees)
+        found = [Prediction(np.empty((0, count)), np.empty(0, int))]
         while batch := list(islice(waiting, PICTURES_AT_ONCE)):
-            log_odds = torch.empty(len(batch), len(self.classes), dtype=torch.float64)
-            for is_grey in {picture.is_grey for picture in batch}:
-                judge = self.grey if is_grey else self.colour or self.grey
-                assert judge is not None
-                own = [row for row, picture in enumerate(batch) if picture.is_grey == is_grey]
-                log_odds[own] = judge.log_odds([batch[row] for row in own]).cpu().double()
-            rows.append(log_odds.softmax(1).numpy())
-        return np.concatenate(rows)
+            probabilities = torch.empty(len(batch), count, dtype=torch.float64)
+            rejected = torch.tensor([self.rejects_noise and tree.structure < 1 for tree in batch])
+            for is_grey in {tree.is_grey for tree in batch}:
+                model = self.grey if is_grey else self.colour or self.grey
+                assert model is not None
+                own = [row for row, tree in enumerate(batch) if tree.is_grey == is_grey]
+                probabilities[own], novel = model.classify([batch[row] for row in own])
+                rejected[own] |= novel
+            labels = probabilities.argmax(1).masked_fill(rejected, count)
+            found.append(Prediction(probabilities.numpy(), labels.numpy()))
+        return Prediction(*map(np.concatenate, zip(*found, strict=True)))
+
+    def names(self, labels: np.ndarray) -> list[Name | None]:
+        """The classes that a prediction's `labels` stand for."""
+        return [self.classes[label] if label < len(self.classes) else None for label in labels]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for `texeltorch.load`."""
@@ -92,8 +117,8 @@ class Classifier:
 
     @classmethod
     def from_state(cls, state: dict[str, Any], device: torch.device) -> "Classifier":
-        """Undo `save`."""
-        return storage.from_state(cls, state, device)
+        """Undo `save`. A file of format 1 holds nothing to reject by."""
+        return storage.from_state(cls, state | {"settings": {"reject": False} | state["settings"]}, device)
 
 
 def learn_classes(images: Any, names: Iterable[Any], **settings: Any) -> Classifier:
@@ -107,34 +132,36 @@ def learn_classes(images: Any, names: Iterable[Any], **settings: Any) -> Classif
     if len(sources) != len(names):
         raise TexeltorchError(f"{len(sources)} pictures but {len(names)} names: give one name for each")
     check_classes(names)
-    return fit(list(segment_all(sources, view_count(len(names)), reading)), names, chosen)
+    return fit(training_trees(sources, reading), names, chosen)
 
 
 def fit(
-    pictures: Sequence[Sequence[Regions]],
+    pictures: Sequence[Sequence[SegmentationTree]],
     names: Sequence[Name],
     settings: ClassifySettings,
     for_grey: bool = True,
 ) -> Classifier:
-    """`learn_classes` for pictures that are already segmented, each in the same number of views.
+    """`learn_classes` from the result of `training_trees`.
 
-    Without `for_grey`, colour pictures are learned in half the time, but grey ones cannot be judged.
+    Without `for_grey`, colour pictures are learned in half the time, but grey ones cannot be classified.
     """
     classes, device = sorted(set(names)), pick_device(settings.device)
     labels = torch.tensor([classes.index(name) for name in names])
+    trees = [tree for picture in pictures for tree in picture]
 
-    def judge(use_colour: bool) -> Judge:
-        views = [view for picture in pictures for view in picture]
-        dictionary = learn_dictionary(views, settings.primitives, use_colour, settings.seed, device)
+    def model(use_colour: bool) -> TextureModel:
+        dictionary = learn_dictionary(trees, settings.primitives, use_colour, settings.seed, device)
+        moments = torch.stack([dictionary.moments(tree) for tree in trees])
+        detector = learn_detector(moments, labels) if settings.reject else None
         if settings.rule is Rule.paper:
-            return Judge(
-                dictionary, nets=learn_nets(dictionary, pictures, labels).reduced(settings.models_per_class)
-            )
-        return Judge(dictionary, readout=learn_readout(dictionary, pictures, labels))
+            nets = learn_nets(dictionary, pictures, labels).reduced(settings.models_per_class)
+            return TextureModel(dictionary, None, nets, detector)
+        return TextureModel(dictionary, learn_readout(dictionary, trees, moments, labels), None, detector)
 
-    has_colour = not all(picture[0].is_grey for picture in pictures)
-    grey = judge(False) if for_grey or not has_colour else None
-    return Classifier(classes, settings, grey, judge(True) if has_colour else None)
+    has_colour = not all(tree.is_grey for tree in trees)
+    grey = model(False) if for_grey or not has_colour else None
+    rejects_noise = settings.reject and all(picture[0].structure > FAINT_STRUCTURE for picture in pictures)
+    return Classifier(classes, settings, grey, model(True) if has_colour else None, rejects_noise)
 
 
 def check_classes(names: Sequence[Name]) -> None:
@@ -144,30 +171,29 @@ def check_classes(names: Sequence[Name]) -> None:
         raise TexeltorchError(f"{found}; classification needs at least two classes")
 
 
-def view_count(pictures: int) -> int:
-    """From how many viewpoints each of so many training pictures is learned."""
-    if pictures > MOST_VIEWS:
-        raise TexeltorchError(f"{pictures:,} training pictures are too many; the most is {MOST_VIEWS:,}")
-    return min(len(TRAINING_VIEWS), MOST_VIEWS // pictures)
-
-
-def segment(source: Any, views: int, reading: ReadSettings | None = None) -> list[Regions]:
-    """The regions of a picture as it is, then of its other training views."""
+def read_trees(source: Any, viewpoints: int, reading: ReadSettings | None = None) -> list[SegmentationTree]:
+    """The tree of a picture as it is, then those of its augmentations."""
     picture = as_picture(source, reading)
-    pixels = working_pixels(picture)
-    if pixels.min(axis=0).min(axis=0).tolist() == pixels.max(axis=0).max(axis=0).tolist():
-        log.warning("%s is blank: it has only its colour to go by", picture.name)
-    return [describe(seen_from(pixels, viewpoint)) for viewpoint in TRAINING_VIEWS[:views]]
+    pixels, strength = working_pixels(picture), structure(picture)
+    return [segmentation_tree(seen_from(pixels, each), strength) for each in AUGMENTATIONS[:viewpoints]]
 
 
-def segment_all(
-    sources: Sequence[Any], views: int, reading: ReadSettings | None = None
-) -> Iterator[list[Regions]]:
-    """`segment` each, with notices of progress."""
+def training_trees(
+    sources: Sequence[Any], reading: ReadSettings | None = None
+) -> list[list[SegmentationTree]]:
+    """`read_trees` of each picture, with as many augmentations as the memory allows."""
+    if len(sources) > MOST_TREES:
+        raise TexeltorchError(f"{len(sources):,} training pictures are too many; the most is {MOST_TREES:,}")
+    pictures = []
     for index, source in enumerate(sources):
         if index % PICTURES_PER_NOTICE == 0:
             log.info("Segmenting picture %d of %d", index + 1, len(sources))
-        yield segment(source, views, reading)
+        pictures.append(read_trees(source, MOST_TREES // len(sources), reading))
+        if pictures[-1][0].structure < 1:
+            log.warning(
+                "%s is blank or noise, so such pictures will get a class", as_picture(source, reading).name
+            )
+    return pictures
 
 
 def _sources(images: Any, reading: ReadSettings) -> Sequence[Any]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from texeltorch.classification.views import Viewpoint, seen_from
+from texeltorch.classification.viewpoints import Viewpoint, seen_from
 from texeltorch.images.picture import Picture
 from texeltorch.images.render import render
 

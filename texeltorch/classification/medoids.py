@@ -6,9 +6,9 @@ from torch import Tensor
 MOST_ROUNDS = 50  # the medoids settle in a few
 
 
-def symmetric_divergence(laws: Tensor) -> Tensor:
-    """(M, M): KL(p || q) + KL(q || p) between the positive distributions in the rows of `laws`."""
-    cross = laws @ laws.log().T
+def symmetric_divergence(joints: Tensor) -> Tensor:
+    """(M, M): KL(p || q) + KL(q || p) between the positive distributions in the rows of `joints`."""
+    cross = joints @ joints.log().T
     own = cross.diagonal()
     return (own[:, None] + own - cross - cross.T).clamp(min=0).fill_diagonal_(0)
 
@@ -23,8 +23,8 @@ def medoids(distance: Tensor, labels: Tensor, count: int) -> Tensor:
     chosen = _middles(distance, labels)
     nearest = distance[chosen].amin(0)
     while len(chosen) < count:
-        saving = (nearest - distance).clamp(min=0).sum(1).index_fill_(0, chosen, -1)
-        chosen = torch.cat([chosen, saving.argmax()[None]])
+        gain = (nearest - distance).clamp(min=0).sum(1).index_fill_(0, chosen, -1)
+        chosen = torch.cat([chosen, gain.argmax()[None]])
         nearest = torch.minimum(nearest, distance[chosen[-1]])
     for _ in range(MOST_ROUNDS):
         cluster = distance[chosen].argmin(0)

@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 
 from texeltorch.classification.medoids import medoids, symmetric_divergence
 from texeltorch.classification.primitives import Dictionary
-from texeltorch.classification.regions import Regions
+from texeltorch.classification.regions import SegmentationTree
 from texeltorch.trees.belief import expected_counts, score_models
 from texeltorch.trees.forest import Forest
 
@@ -36,24 +36,24 @@ class BeliefNets:
     label: Tensor  # (M,) the class of each net
     objective: list[float]  # log-likelihood plus log-prior per region, before each EM step
 
-    def log_likelihood(self, dictionary: Dictionary, pictures: Sequence[Regions]) -> Tensor:
+    def log_likelihood(self, dictionary: Dictionary, pictures: Sequence[SegmentationTree]) -> Tensor:
         """(B, M): Eq. 3 summed over the labels X, up to a constant for each picture."""
         trees = _observe(dictionary, [[picture] for picture in pictures])
         tables = self.transition.permute(2, 0, 1)
         return score_models(trees.forest, trees.log_emission, _certain_root(tables), tables, KEPT_LABELS)
 
-    def log_odds(self, dictionary: Dictionary, pictures: Sequence[Regions]) -> Tensor:
+    def log_odds(self, dictionary: Dictionary, pictures: Sequence[SegmentationTree]) -> Tensor:
         """(B, C): each class's best net, so that the largest is the class of Eq. 4."""
         scores = self.log_likelihood(dictionary, pictures)
         best = scores.new_full((len(scores), int(self.label.max()) + 1), -torch.inf)
         return best.scatter_reduce_(1, self.label.expand_as(scores), scores, "amax")
 
     def reduced(self, per_class: int | None) -> "BeliefNets":
-        """The K-medoids of the nets' parent-child laws, `per_class` on average; None keeps all."""
+        """The K-medoids of the nets' parent-child distributions, `per_class` on average; None keeps all."""
         if per_class is None or (count := per_class * (int(self.label.max()) + 1)) >= len(self.label):
             return self
-        laws = (self.transition.permute(2, 0, 1) * (self.edges + 1)[:, :, None]).flatten(1)
-        distance = symmetric_divergence(laws / laws.sum(1, keepdim=True))
+        joints = (self.transition.permute(2, 0, 1) * (self.edges + 1)[:, :, None]).flatten(1)
+        distance = symmetric_divergence(joints / joints.sum(1, keepdim=True))
         kept = medoids(distance.cpu(), self.label.cpu(), count).to(self.label.device)
         return BeliefNets(
             self.transition[:, :, kept].contiguous(), self.edges[kept], self.label[kept], self.objective
@@ -65,8 +65,10 @@ class _Trees(NamedTuple):
     log_emission: Tensor  # (N, K + 1), in the forest's order
 
 
-def learn_nets(dictionary: Dictionary, pictures: Sequence[Sequence[Regions]], labels: Tensor) -> BeliefNets:
-    """A net for each of `pictures`, from all of the picture's views."""
+def learn_nets(
+    dictionary: Dictionary, pictures: Sequence[Sequence[SegmentationTree]], labels: Tensor
+) -> BeliefNets:
+    """A net for each of `pictures`, from its trees under all viewpoints."""
     batches = [pictures[at : at + PICTURES_AT_ONCE] for at in range(0, len(pictures), PICTURES_AT_ONCE)]
     tables = torch.cat([_likeliest_pairs(_observe(dictionary, batch)) for batch in batches])
     pooled = tables.sum(0) + 1 / len(tables[0])
@@ -98,16 +100,16 @@ def _fit(trees: _Trees, counts: Tensor, pooled: Tensor) -> tuple[Tensor, Tensor]
     return _normalised(counts + prior), torch.stack(trace)
 
 
-def _observe(dictionary: Dictionary, pictures: Sequence[Sequence[Regions]]) -> _Trees:
+def _observe(dictionary: Dictionary, pictures: Sequence[Sequence[SegmentationTree]]) -> _Trees:
     """One tree for each picture, with the emissions of Eq. 2 scaled so that each region's largest is 1."""
     parents, points = [], []
-    for views in pictures:
+    for augmented in pictures:
         own, first = [torch.tensor([-1])], 1
         points.append(dictionary.centre.new_zeros(1, len(dictionary.centre)))
-        for view in views:
-            own.append(torch.where(view.parent < 0, 0, view.parent + first))
-            points.append(dictionary.standardise(view))
-            first += len(view.parent)
+        for tree in augmented:
+            own.append(torch.where(tree.parent < 0, 0, tree.parent + first))
+            points.append(dictionary.standardise(tree))
+            first += len(tree.parent)
         parents.append(torch.cat(own).to(dictionary.centre.device))
     forest = Forest.from_parents(parents)
     log_emission = dictionary.primitives.log_density(forest.pack(torch.cat(points)))

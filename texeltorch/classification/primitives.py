@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from texeltorch.classification.regions import COLOUR_FEATURES, Regions
+from texeltorch.classification.regions import COLOUR_FEATURES, SegmentationTree
 from texeltorch.trees.gaussians import Gaussians, Statistics
 from texeltorch.trees.kmeans import kmeans
 
@@ -22,7 +22,7 @@ LEAST_SPREAD = 0.01
 WHITENING = 0.5
 WHITENING_FLOOR = 0.05  # of a standardised feature's variance
 PRIOR_REGIONS = 5.0  # imagined regions of the average within-cluster spread in each primitive
-VARIANCE_FLOOR = 0.02  # of an average direction's variance, added to each primitive's
+VARIANCE_FLOOR = 0.02  # of an average direction's variance, added to each primitive's and each picture's
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,19 @@ class Dictionary:
     projection: Tensor  # (F, F)
     primitives: Gaussians  # pi_k; their `log_density` is the emission of Eq. 2
 
-    def standardise(self, regions: Regions) -> Tensor:
+    def standardise(self, tree: SegmentationTree) -> Tensor:
         """(N, F) on the dictionary's device."""
-        features = regions.features.to(self.centre.device).float()
+        features = tree.features.to(self.centre.device).float()
         return (features[:, : len(self.centre)] - self.centre) @ self.projection
+
+    def moments(self, tree: SegmentationTree) -> Tensor:
+        """(F * F + F,): the matrix logarithm of the regions' covariance, and their mean."""
+        points, weights = self.standardise(tree), region_weights(tree.scale).to(self.centre.device)
+        mean = weights @ points
+        centred = points - mean
+        variance, directions = torch.linalg.eigh(((centred.T * weights) @ centred).cpu())  # quicker there
+        log_covariance = (directions * (variance.clamp(min=0) + VARIANCE_FLOOR).log()) @ directions.T
+        return torch.cat([log_covariance.flatten().to(mean.device), 2 * mean])
 
 
 def region_weights(scale: Tensor) -> Tensor:
@@ -46,19 +55,19 @@ def region_weights(scale: Tensor) -> Tensor:
 
 
 def learn_dictionary(
-    pictures: Sequence[Regions], size: int, use_colour: bool, seed: int, device: torch.device
+    pictures: Sequence[SegmentationTree], size: int, use_colour: bool, seed: int, device: torch.device
 ) -> Dictionary:
     """Cluster a sample of the regions of all classes by k-means."""
     generator = torch.Generator().manual_seed(seed)
     each = -(-SAMPLED_REGIONS // len(pictures))
     drawn = [torch.multinomial(region_weights(p.scale), each, True, generator=generator) for p in pictures]
-    sample = torch.cat([p.features[rows] for p, rows in zip(pictures, drawn, strict=True)]).float()
-    sample = sample if use_colour else sample[:, :-COLOUR_FEATURES]
+    vectors = torch.cat([p.features[rows] for p, rows in zip(pictures, drawn, strict=True)]).float()
+    vectors = vectors if use_colour else vectors[:, :-COLOUR_FEATURES]
 
-    centre, spread = sample.mean(0), sample.std(0) + LEAST_SPREAD
-    variance, directions = torch.linalg.eigh(((sample - centre) / spread).T.cov())
+    centre, spread = vectors.mean(0), vectors.std(0) + LEAST_SPREAD
+    variance, directions = torch.linalg.eigh(((vectors - centre) / spread).T.cov())
     projection = directions / spread[:, None] * (variance + WHITENING_FLOOR) ** (-WHITENING / 2)
-    points = (sample - centre) @ projection
+    points = (vectors - centre) @ projection
     gain = 1 / points.square().mean().sqrt().clamp(min=LEAST_SPREAD)
     points = (points * gain).to(device)
 

@@ -3,25 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import cross_entropy, normalize, one_hot
 
 from texeltorch.classification.primitives import Dictionary, region_weights
-from texeltorch.classification.regions import Regions
+from texeltorch.classification.regions import SegmentationTree
 from texeltorch.trees.belief import NEGLIGIBLE
 
 # Divides the emissions' logarithms: more shares a region among more primitives, steadier but blunter.
 TEMPERATURE = 2.0
 # Added to a primitive's share of the picture, in average shares: more mutes primitives that are hardly used.
 SHARE_FLOOR = 0.3
-COVARIANCE_FLOOR = 0.02  # of an average direction's variance
-# Of the four blocks of `statistics`, each first scaled to unit variance over the training set.
+# Of the three blocks of `statistics` and the `moments`, each scaled to unit variance over the training set.
 BLOCK_WEIGHTS = (0.15, 1.0, 0.3, 0.6)
 RIDGE = 0.003  # against the training set's unit variance: more is smoother, and fits less closely
 # The factors from scores to log-odds among which cross-validation chooses.
-SHARPNESS = torch.logspace(math.log10(2), 2, 60)
+INVERSE_TEMPERATURES = torch.logspace(math.log10(2), 2, 60)
 
 
 @dataclass(frozen=True)
@@ -31,49 +31,41 @@ class Readout:
     weight: Tensor  # (D, C)
     bias: Tensor  # (C,)
 
-    def log_odds(self, dictionary: Dictionary, pictures: Sequence[Regions]) -> Tensor:
+    def log_odds(self, dictionary: Dictionary, trees: Sequence[SegmentationTree], moments: Tensor) -> Tensor:
         """(B, C), up to a constant for each picture."""
-        rows = torch.stack([torch.cat(statistics(dictionary, picture)) for picture in pictures])
-        return torch.addmm(self.bias, rows, self.weight)
+        rows = torch.stack([torch.cat(statistics(dictionary, tree)) for tree in trees])
+        return torch.addmm(self.bias, torch.cat([rows, moments], 1), self.weight)
 
 
-def statistics(dictionary: Dictionary, regions: Regions) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Four flat blocks that sum up a picture, whatever its size.
+def statistics(dictionary: Dictionary, tree: SegmentationTree) -> list[Tensor]:
+    """Three flat blocks that sum up a picture of any size: a Fisher vector (Perronnin et al., 2010).
 
-    For each primitive: its share of the regions; how they differ from its mean (a Fisher vector); and how
-    their parents differ from them. Last, the mean and the log-covariance of all the regions.
+    For each primitive: its share of the regions, how they differ from its mean, and how their parents differ
+    from them. Each block has signed square roots and unit length, so that no single primitive decides.
     """
-    points, primitives = dictionary.standardise(regions), dictionary.primitives
-    weights, parent = region_weights(regions.scale).to(points.device), regions.parent.to(points.device)
-    member = primitives.log_density(points)
-    member = member.sub_(member.amax(1, keepdim=True)).div_(TEMPERATURE).clamp_(min=NEGLIGIBLE / 2).exp_()
-    member *= weights[:, None] / member.sum(1, keepdim=True)
+    points, primitives = dictionary.standardise(tree), dictionary.primitives
+    weights, parent = region_weights(tree.scale).to(points.device), tree.parent.to(points.device)
+    posterior = primitives.log_density(points)
+    posterior.sub_(posterior.amax(1, keepdim=True)).div_(TEMPERATURE).clamp_(min=NEGLIGIBLE / 2).exp_()
+    posterior *= weights[:, None] / posterior.sum(1, keepdim=True)
     to_parent = (points.index_select(0, parent.clamp(min=0)) - points) * (parent >= 0)[:, None]
-    share = member.sum(0)[:, None]
-    total, total_to_parent = (member.T @ torch.cat([points, to_parent], 1)).chunk(2, 1)
-    trust = (share + SHARE_FLOOR / len(share)).rsqrt()
+    share = posterior.sum(0)[:, None]
+    total, total_to_parent = (posterior.T @ torch.cat([points, to_parent], 1)).chunk(2, 1)
     residual = (total - share * primitives.mean) * primitives.variance.rsqrt()
-
-    mean = weights @ points
-    centred = points - mean
-    variance, directions = torch.linalg.eigh(((centred.T * weights) @ centred).cpu())  # MPS has no eigh
-    log_covariance = (directions * (variance.clamp(min=0) + COVARIANCE_FLOOR).log()) @ directions.T
-    spread = torch.cat([log_covariance.flatten().to(mean.device), 2 * mean])
-    return _tempered(share), _tempered(residual * trust), _tempered(total_to_parent * trust), spread
+    gain = (share + SHARE_FLOOR / len(share)).rsqrt()
+    blocks = share, residual * gain, total_to_parent * gain
+    return [normalize((block.sign() * block.abs().sqrt()).flatten(), dim=0) for block in blocks]
 
 
-def _tempered(block: Tensor) -> Tensor:
-    """Signed square roots at unit length, so that no single primitive decides."""
-    return normalize((block.sign() * block.abs().sqrt()).flatten(), dim=0)
-
-
-def learn_readout(dictionary: Dictionary, pictures: Sequence[Sequence[Regions]], labels: Tensor) -> Readout:
-    """Ridge regression on to the `labels` (N,) of `pictures`, each of which is given in V views."""
-    device, views = dictionary.centre.device, len(pictures[0])
-    sizes = [len(block) for block in statistics(dictionary, pictures[0][0])]
-    rows = torch.empty(len(pictures) * views, sum(sizes), device=device)
-    for row, view in zip(rows, (view for picture in pictures for view in picture), strict=True):
-        torch.cat(statistics(dictionary, view), out=row)
+def learn_readout(
+    dictionary: Dictionary, trees: Sequence[SegmentationTree], moments: Tensor, labels: Tensor
+) -> Readout:
+    """Ridge regression on to the `labels` (N,) of pictures, from their N * V `trees`, picture by picture."""
+    device, viewpoints = dictionary.centre.device, len(trees) // len(labels)
+    sizes = [*map(len, statistics(dictionary, trees[0])), moments.shape[1]]
+    rows = torch.empty(len(trees), sum(sizes), device=device)
+    for row, tree, last in zip(rows, trees, moments, strict=True):
+        torch.cat([*statistics(dictionary, tree), last], out=row)
     centre = rows.mean(0)
     rows -= centre
     gain = torch.empty_like(centre)
@@ -82,30 +74,32 @@ def learn_readout(dictionary: Dictionary, pictures: Sequence[Sequence[Regions]],
         factor.copy_((share / sum(BLOCK_WEIGHTS) / variance).sqrt())
     rows *= gain
 
-    targets = one_hot(labels).double()
-    dual, held_out = ridge((rows @ rows.T).cpu().double() + 1, targets.repeat_interleave(views, 0), views)
-    dual = (dual * _sharpness(held_out[::views], labels)).float().to(device)
+    targets = one_hot(labels).double().repeat_interleave(viewpoints, 0)
+    fit = ridge((rows @ rows.T).cpu().double() + 1, targets, viewpoints, RIDGE)
+    # Temperature scaling. One imagined mistake keeps a faultless run from claiming certainty.
+    scores, smoothing = fit.held_out[::viewpoints], 1 / (len(labels) + 1)
+    best = min(
+        INVERSE_TEMPERATURES, key=lambda t: cross_entropy(t * scores, labels, label_smoothing=smoothing)
+    )
+    dual = (best * fit.dual).float().to(device)
     weight = gain[:, None] * (rows.T @ dual)
     return Readout(weight, dual.sum(0) - centre @ weight)
 
 
-def ridge(gram: Tensor, targets: Tensor, group: int) -> tuple[Tensor, Tensor]:
-    """Kernel ridge regression: its coefficients, and each row's prediction were its `group` rows left out."""
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram.diagonal_scatter(gram.diagonal() + RIDGE)))
-    dual = inverse @ targets
-    own = (
-        inverse.unflatten(0, (-1, group)).unflatten(2, (-1, group)).diagonal(dim1=0, dim2=2).permute(2, 0, 1)
-    )
-    return dual, targets - torch.linalg.solve(own, dual.unflatten(0, (-1, group))).flatten(0, 1)
+class RidgeFit(NamedTuple):
+    """Kernel ridge regression, which is also the posterior of a Gaussian process."""
+
+    dual: Tensor  # (N, C) coefficients
+    cholesky: Tensor  # (N, N) of the regularised Gram matrix
+    held_out: Tensor  # (N, C) each row's prediction, were its group left out
+    held_out_variance: Tensor  # (N,) of that: the row's squared distance from the span of the other groups
 
 
-def _sharpness(held_out: Tensor, labels: Tensor) -> float:
-    """The factor that makes held-out scores (N, C) the best log-odds.
-
-    One imagined mistake is spread over the pictures, so that a faultless run does not claim certainty.
-    """
-    losses = [
-        torch.nn.functional.cross_entropy(factor * held_out, labels, label_smoothing=1 / (len(labels) + 1))
-        for factor in SHARPNESS
-    ]
-    return float(SHARPNESS[torch.stack(losses).argmin()])
+def ridge(gram: Tensor, targets: Tensor, group: int, penalty: float) -> RidgeFit:
+    """Fit once, and leave out each run of `group` rows in closed form."""
+    cholesky = torch.linalg.cholesky(gram.diagonal_scatter(gram.diagonal() + penalty))
+    inverse = torch.cholesky_inverse(cholesky)
+    dual, blocks = inverse @ targets, inverse.unflatten(0, (-1, group)).unflatten(2, (-1, group))
+    covariance = torch.linalg.inv(blocks.diagonal(dim1=0, dim2=2).permute(2, 0, 1))
+    error = (covariance @ dual.unflatten(0, (-1, group))).flatten(0, 1)
+    return RidgeFit(dual, cholesky, targets - error, covariance.diagonal(dim1=1, dim2=2).flatten())

@@ -24,6 +24,7 @@ class ClassifySettings:
     primitives: int = 200  # K, the size of the universal dictionary
     rule: Rule = Rule.discriminative
     models_per_class: int | None = None  # rule=paper: belief nets kept per class on average; None keeps all
+    reject: bool = True  # give no class to a picture that is like none of them
     seed: int = 0
     device: str = "auto"  # auto, cpu, cuda or cuda:N
 
@@ -50,7 +51,6 @@ class ProtocolSettings:
 
     def __post_init__(self) -> None:
         check_whole("splits", self.splits, 1)
-        if self.train_per_class is not None:
-            check_whole("train_per_class", self.train_per_class, 1)
-        if self.pictures_per_class is not None:
-            check_whole("pictures_per_class", self.pictures_per_class, 2)
+        for name, least in (("train_per_class", 1), ("pictures_per_class", 2)):
+            if getattr(self, name) is not None:
+                check_whole(name, getattr(self, name), least)

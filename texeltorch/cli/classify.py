@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from texeltorch import storage
-from texeltorch.classification.classifier import Classifier, learn_classes, segment
+from texeltorch.classification.classifier import Classifier, Prediction, learn_classes, read_trees
 from texeltorch.classification.example import example_classes
 from texeltorch.classification.folders import find_classes
-from texeltorch.classification.regions import Regions
+from texeltorch.classification.regions import SegmentationTree
 from texeltorch.classification.settings import ClassifySettings, ProtocolSettings
 from texeltorch.cli import console, folders
 from texeltorch.cli.console import counted, log, shown
@@ -30,14 +29,12 @@ from texeltorch.reports.tables import write_csv
 MODEL, PREDICTIONS = "model.pt", "predictions.csv"
 EXAMPLE_NOTICE = "The built-in example: tiles of three photographs and of three rendered textures"
 
-_example = cache(example_classes)  # the same objects in every run of a sweep, so they are segmented once
-
 
 def train(config: TrainClasses, out: Path) -> Summary:
     """Learn from `images`; without them, from half of the built-in example, and test on the other half."""
     if config.images is None:
         log.info(EXAMPLE_NOTICE)
-        _run_protocol(_example(), config, ProtocolSettings(splits=1), out).save(out / MODEL)
+        _run_protocol(example_classes(), config, ProtocolSettings(splits=1), out).save(out / MODEL)
     else:
         classes = find_classes(config.images, None, part(config, ReadSettings))
         names = [name for name, own in classes.items() for _ in own]
@@ -62,7 +59,7 @@ def evaluate(config: EvaluateClasses, out: Path) -> Summary:
         classes: dict[str, Any] = find_classes(config.dataset, config.classes, part(config, ReadSettings))
     elif config.classes is None:
         log.info(EXAMPLE_NOTICE)
-        classes = _example()
+        classes = example_classes()
     else:
         raise TexeltorchError("these classes are folders of a data set: give it as dataset=DIR")
     _run_protocol(classes, config, part(config, ProtocolSettings), out)
@@ -107,12 +104,10 @@ def _run_protocol(classes: dict[str, Any], config: Any, protocol: ProtocolSettin
     )
     confusions, tables = [], []
     for split, trial in enumerate(trials(classes, part(config, ClassifySettings), protocol), 1):
-        confusions.append(trial.confusion)
-        table = _predictions(files[trial.test].tolist(), trial.classifier, trial.probabilities)
+        confusions.append(confusion(trial.truth, trial.prediction.labels, len(classes)))
+        table = _predictions(files[trial.test].tolist(), trial.classifier, trial.prediction)
         tables.append(table.assign(truth=np.array([*classes])[trial.truth], split=split))
-        log.info(
-            "Split %d of %d: %d of %d right", split, protocol.splits, trial.confusion.trace(), len(table)
-        )
+        log.info("Split %d of %d: %d of %d right", split, protocol.splits, confusions[-1].trace(), len(table))
     write_csv(pd.concat(tables), out / PREDICTIONS)
     settings = values(config, ClassifySettings) | {"train_per_class": protocol.train_per_class}
     _report(Scores([*classes], np.stack(confusions)), settings, _learning_curves(trial.classifier), out)
@@ -130,41 +125,43 @@ def _name_pictures(model: str, images: str, reading: ReadSettings, device: str, 
     read: list[PictureFile] = []
     failures: dict[str, str] = {}
 
-    def segmented() -> Iterator[Regions]:
+    def segmented() -> Iterator[SegmentationTree]:
         for picture in console.progress(pictures, len(pictures), "picture"):
             try:
-                yield segment(picture, 1)[0]
+                yield read_trees(picture, 1)[0]
                 read.append(picture)
             except TexeltorchError as error:
                 failures[picture.file] = str(error)
                 log.warning("%s", error)
 
-    probabilities = classifier.probabilities(segmented())
+    prediction = classifier.classify(segmented())
     if not read:
         raise TexeltorchError(next(iter(failures.values())))
-    table = _predictions([picture.file for picture in read], classifier, probabilities)
+    table = _predictions([picture.file for picture in read], classifier, prediction)
     write_csv(table, out / PREDICTIONS)
-    if len(table) == 1:
+    if rejected := int(table["class"].isna().sum()):
+        log.info("Like none of the classes: %s", counted(rejected, "picture"))
+    elif len(table) == 1:
         log.info("%s: %s (%.3f)", *table.iloc[0])
     columns = {str(name): column for column, name in enumerate(classifier.classes)}
     truth = np.array([columns.get(Path(picture.file).parts[0], -1) for picture in read])
     if (truth >= 0).any():  # the pictures that lie in a folder named after a class
-        counts = confusion(truth[truth >= 0], probabilities[truth >= 0])
-        _report(
-            Scores(classifier.classes, counts[None]), values(classifier.settings, ClassifySettings), {}, out
-        )
-    log.info("Named %s in %s", counted(len(read), "picture"), shown(out / PREDICTIONS))
+        counts = confusion(truth[truth >= 0], prediction.labels[truth >= 0], len(columns))
+        settings = values(classifier.settings, ClassifySettings)
+        _report(Scores(classifier.classes, counts[None]), settings, {}, out)
+    log.info("Named %s in %s", counted(len(read) - rejected, "picture"), shown(out / PREDICTIONS))
     return Summary(failures=failures)
 
 
-def _predictions(files: list[str], classifier: Classifier, probabilities: np.ndarray) -> pd.DataFrame:
-    names = [classifier.classes[column] for column in probabilities.argmax(1)]
-    return pd.DataFrame({"file": files, "class": names, "probability": probabilities.max(1)})
+def _predictions(files: list[str], classifier: Classifier, prediction: Prediction) -> pd.DataFrame:
+    names = pd.Series(classifier.names(prediction.labels), dtype=object)  # whole numbers stay so beside None
+    probability = np.where(names.isna(), np.nan, prediction.probabilities.max(1))
+    return pd.DataFrame({"file": files, "class": names, "probability": probability})
 
 
 def _learning_curves(classifier: Classifier) -> dict[str, list[float]]:
-    judge = classifier.colour or classifier.grey
-    return {"em/objective": judge.nets.objective} if judge and judge.nets else {}
+    model = classifier.colour or classifier.grey
+    return {"em/objective": model.nets.objective} if model and model.nets else {}
 
 
 def _report(scores: Scores, settings: dict[str, Any], curves: dict[str, list[float]], out: Path) -> None:

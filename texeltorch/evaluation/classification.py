@@ -3,17 +3,21 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from texeltorch.classification.classifier import Classifier, Name, check_classes, fit, segment_all, view_count
-from texeltorch.classification.regions import Regions
+from texeltorch.classification.classifier import (
+    Classifier,
+    Name,
+    Prediction,
+    check_classes,
+    fit,
+    training_trees,
+)
 from texeltorch.classification.settings import ClassifySettings, ProtocolSettings
 from texeltorch.devices import pick_device
 from texeltorch.errors import TexeltorchError
-from texeltorch.images.find import PictureFile
 
 log = logging.getLogger("texeltorch")
 
@@ -24,12 +28,7 @@ class Trial(NamedTuple):
     classifier: Classifier
     test: np.ndarray  # (T,) indices into the set's pictures, taken class by class
     truth: np.ndarray  # (T,) columns of `classifier.classes`
-    probabilities: np.ndarray  # (T, C)
-
-    @property
-    def confusion(self) -> np.ndarray:
-        """(C, C) counts, at [true class, predicted class]."""
-        return confusion(self.truth, self.probabilities)
+    prediction: Prediction
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,11 @@ class Scores:
     """The results of one or more splits."""
 
     classes: list[Name]
-    confusions: np.ndarray  # (splits, C, C)
+    confusions: np.ndarray  # (splits, C, C + 1)
 
     @property
     def accuracies(self) -> np.ndarray:
-        """(splits,): the share of test pictures named rightly."""
+        """(splits,): the share of test pictures named rightly. A rejected one counts as wrong."""
         return self.confusions.trace(axis1=1, axis2=2) / self.confusions.sum((1, 2))
 
     def metrics(self) -> dict[str, Any]:
@@ -53,15 +52,15 @@ class Scores:
             "accuracy": float(accuracies.mean()),
             "accuracy_sd": float(accuracies.std(ddof=1)) if len(accuracies) > 1 else None,
             "balanced_accuracy": float(np.mean([*by_class.values()])),
+            "rejected": float(total[:, -1].sum() / total.sum()),
             "splits": accuracies.tolist(),
             "classes": by_class,
         }
 
 
-def confusion(truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """(C, C) counts at [true class, likeliest class]."""
-    count = probabilities.shape[1]
-    return np.bincount(truth * count + probabilities.argmax(1), minlength=count**2).reshape(count, count)
+def confusion(truth: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """(C, C + 1) counts at [true class, predicted class]; the last column is for no class."""
+    return np.bincount(truth * (count + 1) + labels, minlength=count * (count + 1)).reshape(count, -1)
 
 
 def halvings(
@@ -97,34 +96,10 @@ def trials(
             "train_per_class=%d, but no training half has more than %d", protocol.train_per_class, most
         )
     labels = np.repeat(np.arange(len(sizes)), sizes)
-    sources = tuple(source for own in classes.values() for source in own)
-    pictures = _segmented(_Sources(sources), view_count(len(sources)))
+    pictures = training_trees([source for own in classes.values() for source in own])
     for train, test in halvings(sizes, protocol, settings.seed):
         tested = [pictures[index][0] for index in test]
         names = [[*classes][label] for label in labels[train]]
         for_grey = any(picture.is_grey for picture in tested)
         classifier = fit([pictures[index] for index in train], names, settings, for_grey)
-        yield Trial(classifier, test, labels[test], classifier.probabilities(tested))
-
-
-class _Sources:
-    """Pictures that are equal to others if they are the same objects, or the same unchanged files."""
-
-    def __init__(self, items: Sequence[Any]) -> None:
-        self.items = items
-        self.key = tuple(
-            (item.path, item.path.stat().st_mtime_ns) if isinstance(item, PictureFile) else id(item)
-            for item in items
-        )
-
-    def __hash__(self) -> int:
-        return hash(self.key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Sources) and self.key == other.key
-
-
-@lru_cache(maxsize=1)
-def _segmented(sources: _Sources, views: int) -> list[list[Regions]]:
-    """The last set is kept, so that the runs of a sweep segment each picture once."""
-    return list(segment_all(sources.items, views))
+        yield Trial(classifier, test, labels[test], classifier.classify(tested))

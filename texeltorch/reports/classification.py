@@ -20,7 +20,7 @@ AXIS_LABELS = {
 
 
 def draw_confusion(counts: np.ndarray, classes: Sequence[str | int], title: str, path: Path) -> np.ndarray:
-    """Draw (C, C) `counts` at [true, predicted], shaded by their share of the row; also as (H, W, 3)."""
+    """Draw (C, C + 1) `counts` at [true, predicted or none], shaded within each row; also as (H, W, 3)."""
     side = min(16, 3.5 + 0.32 * len(classes))
     figure = Figure(figsize=(side, side), dpi=110, layout="constrained")
     axes = figure.subplots()
@@ -28,7 +28,9 @@ def draw_confusion(counts: np.ndarray, classes: Sequence[str | int], title: str,
     axes.imshow(np.sqrt(share), cmap="Blues", vmin=0, vmax=1)  # the root keeps a rare mistake visible
     names = [str(name).encode(errors="replace").decode()[:LONGEST_NAME] for name in classes]
     style: dict[str, Any] = {"parse_math": False, "fontsize": min(10, 700 / len(classes))}
-    axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", **style)
+    axes.set_xticks(
+        range(len(names) + 1), [*names, "(none)"], rotation=45, ha="right", rotation_mode="anchor", **style
+    )
     axes.set_yticks(range(len(names)), names, **style)
     axes.set(xlabel="Predicted class", ylabel="True class")
     axes.set_title(title, fontsize="medium")

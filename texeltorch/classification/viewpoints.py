@@ -18,7 +18,7 @@ class Viewpoint(NamedTuple):
 
 # Each training picture is also learned from these. Every one costs a segmentation, and without them
 # errors on turned, zoomed or tilted pictures are several times as many.
-TRAINING_VIEWS = (
+AUGMENTATIONS = (
     Viewpoint(),
     Viewpoint(turn=45, zoom=1.26),
     Viewpoint(zoom=1.1, tilt=45),
