@@ -189,10 +189,9 @@ def training_trees(
         if index % PICTURES_PER_NOTICE == 0:
             log.info("Segmenting picture %d of %d", index + 1, len(sources))
         pictures.append(read_trees(source, MOST_TREES // len(sources), reading))
-        if pictures[-1][0].structure < 1:
-            log.warning(
-                "%s is blank or noise, so such pictures will get a class", as_picture(source, reading).name
-            )
+        if pictures[-1][0].structure <= FAINT_STRUCTURE:
+            name = as_picture(source, reading).name
+            log.warning("%s is close to a blank or to noise, so such pictures may be given a class", name)
     return pictures
 
 

@@ -22,10 +22,11 @@ RIDGE = 0.01  # against the training set's unit variance: less trusts the direct
 LABEL_POWER = 0.5  # of the regression's error: 0 lets in pictures that are far from every class alike
 # The share of known pictures that a limit may refuse, were novelty normal. A small set cannot resolve so
 # little, and would refuse nothing: it may refuse a part of one of its own pictures, up to a ceiling.
-FALSE_ALARMS, PART_OF_A_PICTURE, MOST_FALSE_ALARMS = 0.001, 0.25, 0.01
-PLAIN_MARGIN = 0.4  # added to the limit of the plain log-distance, whose tail is heavier than normal
+FALSE_ALARMS, PART_OF_A_PICTURE, MOST_FALSE_ALARMS = 0.0008, 0.25, 0.01
+PLAIN_MARGIN = 0.5  # added to the limit of the plain log-distance, whose tail is heavier than normal
 SAMPLED_PIXELS = 20_000  # in whole rows, for `structure`: more tells fainter texture from noise
-NOISE_CORRELATION = 0.05  # that white noise may have after compression, besides four standard errors
+LAGS = range(1, 9)  # px: a fine weave has no correlation at some of them
+NOISE_CORRELATION = 0.03  # that white noise may have after compression, besides four standard errors
 
 
 def structure(picture: Picture) -> float:
@@ -33,7 +34,7 @@ def structure(picture: Picture) -> float:
     rows = slice(None, None, max(1, math.prod(picture.shape) // SAMPLED_PIXELS))
     grey = (picture.rgb((rows, slice(None)), stretch=False) @ LUMA).ravel()
     grey -= grey.mean()
-    correlation = max(abs(grey[lag:] @ grey[:-lag]) for lag in (1, 2)) / (grey @ grey + len(grey) * FLAT**2)
+    correlation = max(abs(grey[lag:] @ grey[:-lag]) for lag in LAGS) / (grey @ grey + len(grey) * FLAT**2)
     return float(correlation) / (NOISE_CORRELATION + 4 / math.sqrt(len(grey)))
 
 

@@ -21,6 +21,8 @@ LEAST_AREA = 5  # px: smaller regions have no shape, and are many
 FLAT = 1e-4  # of full brightness: less variation is rounding, not texture
 LEAST_CONTRAST = 1e-3  # of full brightness: features are relative to the contrast, or to this if it is more
 SHAPE_SAMPLES = 28  # a larger region's slice histogram is drawn from so many of its pixels
+# For brightness, then the two chromas, which have little fine detail and take the quicker filter.
+FILTERS = (Image.Resampling.BICUBIC, Image.Resampling.BILINEAR, Image.Resampling.BILINEAR)
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # Added to the brightness that divides the chroma: less cancels shading better, but amplifies noise in shadow.
 CHROMA_FLOOR = 0.1
@@ -64,7 +66,7 @@ def _windows(planes: np.ndarray) -> Iterator[list[np.ndarray]]:
         columns = min(int(width * zoom), round(WINDOW_PIXELS / rows))
         top, left = max(0, (height - rows / zoom) // 2), max(0, (width - columns / zoom) // 2)
         box = (left, top, min(width, left + columns / zoom), min(height, top + rows / zoom))
-        yield [np.asarray(image.resize((columns, rows), Image.Resampling.BICUBIC, box)) for image in images]
+        yield [np.asarray(images[i].resize((columns, rows), FILTERS[i], box)) for i in range(len(images))]
         zoom *= SCALE_STEP
 
 
