@@ -27,7 +27,7 @@ VISIBLE = (0.4, 0.9)  # the true visible fractions that are scored
 
 def full_area_errors(texels: Texels, view: View) -> np.ndarray:
     """Signed relative errors of `full_area`, for found texels 40-90% visible and off the border."""
-    truth, match = view.labels, _matches(texels, view)
+    truth, match = view.labels, matches(texels, view)
     fraction = np.bincount(truth.ravel(), minlength=len(view.full_area) + 1)[1:] / view.full_area
     scored = np.flatnonzero((fraction >= VISIBLE[0]) & (fraction <= VISIBLE[1])) + 1
     scored = np.setdiff1d(scored, np.concatenate([truth[0], truth[-1], truth[:, 0], truth[:, -1]]))
@@ -37,12 +37,12 @@ def full_area_errors(texels: Texels, view: View) -> np.ndarray:
 
 def orders_right(texels: Texels, view: View) -> np.ndarray:
     """For each pair of `covered_by` whose texels are both true ones, whether the upper one is on top."""
-    pairs = _matches(texels, view)[texels.covered_by - 1]
+    pairs = matches(texels, view)[texels.covered_by - 1]
     under, over = pairs[pairs.all(1)].T
     return under < over
 
 
-def _matches(texels: Texels, view: View) -> np.ndarray:
+def matches(texels: Texels, view: View) -> np.ndarray:
     """(N,) the true label of each found texel, or 0."""
     shared = np.zeros((len(texels) + 1, len(view.full_area) + 1))
     np.add.at(shared, (texels.labels, view.labels), 1)

@@ -14,6 +14,7 @@ from texeltorch.errors import NothingRepeatsError, TexeltorchError
 if TYPE_CHECKING:
     from texeltorch.classification.classifier import Classifier, learn_classes
     from texeltorch.images.annotations import Annotation
+    from texeltorch.segmentation.tree import segment
     from texeltorch.storage import load
     from texeltorch.texels.learning import learn
     from texeltorch.texels.model import TexelModel
@@ -30,6 +31,7 @@ __all__ = [
     "learn",
     "learn_classes",
     "load",
+    "segment",
 ]
 
 _MODULES = {
@@ -40,6 +42,7 @@ _MODULES = {
     "learn_classes": "classification.classifier",
     "Classifier": "classification.classifier",
     "load": "storage",
+    "segment": "segmentation.tree",
 }
 
 

@@ -40,7 +40,7 @@ def test_version_1_keeps_its_network_union_template_and_curves(tmp_path):
     assert all(map(torch.equal, model.weights.values(), old["weights"].values())) and len(
         model.weights
     ) == len(old["weights"])
-    assert torch.equal(model.kinds[0].union.mean[:, :16], old["scorer"]["union"]["mean"])
+    assert torch.equal(model.kinds[0].union.mean, old["scorer"]["union"]["mean"])
     assert torch.equal(model.kinds[0].template.appearance, old["template"]["appearance"])
     assert 2 * model.kinds[0].template.radius == pytest.approx(old["diameter"], rel=0.1)
 

@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from tests.trees.reference import arrays_of, em_statistics, enumerate_states, ra
 from texeltorch.texels import generative
 from texeltorch.texels.generative import Observations, initialise, run_em
 from texeltorch.trees.forest import Forest
-from texeltorch.trees.gaussians import Statistics
+from texeltorch.trees.gaussians import Gaussians, Statistics
 
 
 def grouped_views(seed, members):
@@ -107,3 +108,50 @@ def test_em_recovers_the_parameters_of_sampled_trees():
     np.testing.assert_allclose(
         model.emission.variance.sqrt().mean(1).view(2, 2).numpy()[pairs], spread, atol=0.05
     )
+
+
+def test_samples_follow_the_parameters():
+    trees = views(part_means(0, 5), 30, seed=0)
+    model = replace(generative.fit_generative(trees, 2, seed=0), branching=torch.tensor([0.4, 0.2]))
+    drawn = model.sample(4000, seed=0)
+    assert (drawn.parent[:, 1:] == 0).sum(1).float().mean() == pytest.approx(
+        float(model.root @ (model.branching / (1 - model.branching))), rel=0.1
+    )
+    weight = (model.root * model.branching / (1 - model.branching))[:, None] * model.transition
+    expected = weight.flatten() @ model.emission.mean / weight.sum()
+    np.testing.assert_allclose(drawn.properties[drawn.parent == 0].mean(0), expected, atol=0.08)
+
+
+@pytest.mark.parametrize("term", ["root", "transition", "branching", "emission"])
+def test_each_term_counts_for_its_own_trees_and_against_others(term):
+    """Two models differ in one term alone. The likelihood ratio sides with the one that drew the trees."""
+    mean = torch.tensor([[-2.0], [-0.7], [0.7], [2.0]])
+    one = generative.Generative(
+        root=torch.tensor([0.9, 0.1]),
+        transition=torch.tensor([[0.9, 0.1], [0.8, 0.2]]),
+        emission=Gaussians(mean, torch.full((4, 1), 0.1)),
+        branching=torch.tensor([0.5, 0.3]),
+        share=torch.full((2, 2), 0.25),
+        pooled=Gaussians.unit(mean),
+    )
+    changed = replace(one.emission, mean=mean + 0.4) if term == "emission" else getattr(one, term).flip(-1)
+    other = replace(one, **{term: changed})
+    own, foreign = (model.sample(500, seed=0) for model in (one, other))
+    assert (one.log_likelihood(own) - other.log_likelihood(own)).mean() > 0.1
+    assert (one.log_likelihood(foreign) - other.log_likelihood(foreign)).mean() < -0.1
+
+
+def test_a_batch_of_subtrees_is_scored_as_enumeration_scores_each():
+    trees = views(part_means(0, 5), 6, seed=0, visible=0.5)
+    model, share = generative.fit_generative(trees, 2, seed=0), generative.STRAY_SHARE
+    for index, found in enumerate(model.log_likelihood(trees)):
+        present = trees.present[index]
+        parent = np.append((present.cumsum(0) - 1), -1)[trees.parent[index, present]]
+        y = trees.properties[index, present].numpy()[:, None]
+        own = norm.logpdf(y, model.emission.mean, model.emission.variance.sqrt()).sum(2)
+        emission = np.logaddexp(own + np.log(1 - share), norm.logpdf(y).sum(2) + np.log(share))
+        children = np.bincount(parent[1:], minlength=len(parent))[:, None]
+        log_node = geom.logpmf(children + 1, 1 - model.branching.numpy())
+        log_edge = emission.reshape(-1, 2, 2) + model.transition.log().numpy()
+        expected = enumerate_states(parent.tolist(), model.root.log().numpy(), log_node, log_edge)[0]
+        assert found.item() == pytest.approx(expected, abs=0.02)

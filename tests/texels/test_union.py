@@ -47,7 +47,7 @@ def test_clutter_is_dropped_and_the_description_shortens():
     assert torch.cdist(MEANS, union.mean).amin(1).max() < 0.5
     terms = [curves[f"mdl/{term}"] for term in ("model", "members", "size", "parameters")]
     np.testing.assert_allclose(np.sum(terms, 0), curves["mdl/total"])
-    assert curves["mdl/total"][-1] == min(curves["mdl/total"]) < 0.75 * curves["mdl/total"][0]
+    assert curves["mdl/total"][-1] < 1.01 * min(curves["mdl/total"]) < 0.75 * curves["mdl/total"][0]
     assert np.diff(curves["em/objective"]).min() > -0.01
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ class Kind:
     size_range: float = 1.3  # widest / narrowest
     gloss: float = 0.1
     grain: float = 1.0  # how far the ground's mottling is drawn out sideways
+    others: tuple[Painter, ...] = ()  # of a mixture, which has as many of each
 
 
 def _mix(under: ArrayLike, over: ArrayLike, share: np.ndarray) -> np.ndarray:
@@ -92,11 +94,17 @@ def blossom(u: np.ndarray, v: np.ndarray, pixel: float, rng: np.random.Generator
     return Paint(depth, colour, 0.12 * radius**2 + 0.06 * petal * radius)
 
 
-def button(u: np.ndarray, v: np.ndarray, pixel: float, rng: np.random.Generator) -> Paint:
-    """A disc with a raised rim and four dark holes, in one of three colours."""
+def button(u: np.ndarray, v: np.ndarray, pixel: float, rng: np.random.Generator, holes: int = 0) -> Paint:
+    """A disc with a raised rim and four dark holes, in one of three colours; or orange, with `holes`."""
     radius = np.hypot(u, v)
     dye = rng.choice([(0.86, 0.30, 0.22), (0.93, 0.58, 0.20), (0.20, 0.60, 0.58)], p=(0.6, 0.3, 0.1))
     hole = 0.11 - np.hypot(np.abs(u) - 0.22, np.abs(v) - 0.22)
+    if holes:  # of one area in all, so that only the parts tell such buttons apart
+        dye, turn = (
+            np.array([0.93, 0.58, 0.20]),
+            (np.arctan2(v, u) + np.pi / holes) % (2 * np.pi / holes) - np.pi / holes,
+        )
+        hole = 0.27 / holes**0.5 - np.hypot(radius * np.cos(turn) - 0.36, radius * np.sin(turn))
     colour = _mix(0.86 * dye, dye, 0.5 + (radius - 0.7) / pixel)
     colour = _mix(colour, (0.12, 0.08, 0.07), 0.5 + hole / pixel)
     return Paint(1 - radius, colour, _dome(0.15 - np.abs(radius - 0.85), 0.15))
@@ -117,4 +125,12 @@ KINDS = {
     "blossoms": Kind(blossom, reach=1.4, diameter=44, cover=0.55, ground=(0.12, 0.30, 0.30), grain=4),
     "buttons": Kind(button, reach=1.05, diameter=38, cover=0.56, ground=(0.80, 0.78, 0.72), gloss=0.35),
     "pebbles": Kind(pebble, reach=1.45, diameter=26, cover=0.6, ground=(0.27, 0.23, 0.19), size_range=12),
+    "mixture": Kind(
+        pebble,
+        reach=1.45,
+        diameter=30,
+        cover=0.42,
+        ground=(0.22, 0.30, 0.32),
+        others=(partial(button, holes=2), partial(button, holes=4)),
+    ),
 }

@@ -1,7 +1,8 @@
 """A seeded renderer of piles: shaded texels that overlap and cast shadows, with exact labels."""
 
 import math
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -28,14 +29,22 @@ class View(NamedTuple):
     full_area: np.ndarray | None  # (N,) px of the whole texel, also where hidden or beyond the frame
 
 
-def render(
+def render(kind: str, seed: int, *scene: Any, **options: Any) -> View:
+    """The view that `render_kinds` gives."""
+    return render_kinds(kind, seed, *scene, **options)[0]
+
+
+def render_kinds(
     kind: str,
     seed: int,
     shape: tuple[int, int] = (240, 320),
     diameter: float | None = None,
     cover: float | None = None,
-) -> View:
-    """Drop texels about `diameter` px wide until they `cover` that share of the picture, or no more fit."""
+) -> tuple[View, np.ndarray]:
+    """Drop texels about `diameter` px wide until they `cover` that share of the picture, or no more fit.
+
+    Also gives each one's painter (N,), from 0.
+    """
     if kind not in KINDS:
         raise TexeltorchError(f"cannot render {kind}: choose one of {', '.join(KINDS)}")
     thing = KINDS[kind]
@@ -47,10 +56,11 @@ def render(
     # Both by label; entry 0 is the ground, which may be hidden wholly.
     spare, full_area = [math.inf], [0]
     to_cover = round((thing.cover if cover is None else cover) * labels.size)
-    refusals = 0
+    refusals, painters, drawn = 0, (thing.paint, *thing.others), []
     while to_cover > 0 and refusals < MOST_REFUSALS:
         radius = (diameter or thing.diameter) / 2 * thing.size_range ** rng.uniform(-0.5, 0.5)
-        paint, window, inner = _place(thing, radius, shape, rng)
+        painter = int(rng.integers(len(painters))) if thing.others else 0
+        paint, window, inner = _place(replace(thing, paint=painters[painter]), radius, shape, rng)
         mask = paint.depth[inner] > 0
         under, hidden = np.unique(labels[window][mask], return_counts=True)
         if not mask.any() or any(spare[label] < count for label, count in zip(under, hidden, strict=True)):
@@ -60,6 +70,7 @@ def render(
         for label, count in zip(under, hidden, strict=True):
             spare[label] -= count
         to_cover -= hidden[under == 0].sum()
+        drawn.append(painter)
         labels[window][mask] = len(full_area)
         spare.append((1 - LEAST_VISIBLE) * mask.sum())
         full_area.append(int(np.count_nonzero(paint.depth > 0)))
@@ -70,7 +81,8 @@ def render(
     scene *= 1 + 0.05 * _mottle(shape, (shape[0], shape[1]), rng)[..., None]
     scene += NOISE * rng.standard_normal(scene.shape, np.float32)
     pixels = (255 * scene.clip(0, 1, out=scene)).round().astype(np.uint8)
-    return View(Picture(pixels, name=f"{kind}-rendered-{seed}"), labels, np.array(full_area[1:], float))
+    picture = Picture(pixels, name=f"{kind}-rendered-{seed}")
+    return View(picture, labels, np.array(full_area[1:], float)), np.array(drawn, int)
 
 
 def _place(

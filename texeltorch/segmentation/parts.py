@@ -36,22 +36,33 @@ def find_parts(rgb: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         for _ in range(1 if number else RIM):
             regions = _eroded(regions)
         live = live[regions.take(padded[live]) > 0]
+        region = regions.take(padded[live]).astype(np.intp)
+        usual, unusual = _extremes(values[:3].take(live, 1), region)
+        varied = (np.linalg.norm(unusual - usual, axis=0) > LEAST_CONTRAST)[region]
+        live, region = live[varied], region[varied]
         if not len(live):
             break
-        at = padded[live]
-        region = regions.take(at).astype(np.intp)
-        side, excess, plain = _split(values.take(live, 1), region)
+        side, excess = _split(values.take(live, 1), region, usual, unusual)
         odd, sides = np.flatnonzero(side), np.zeros_like(texel)
-        sides.put(at[odd], 2 * region[odd] + side[odd])
-        piece = label(sides, connectivity=2).take(at[odd])
-        size, inner = np.bincount(piece), np.bincount(piece, _eroded(regions).take(at[odd]) > 0)
+        at = padded[live[odd]]
+        sides.put(at, 2 * region[odd] + side[odd])
+        piece = label(sides, connectivity=2).take(at)
+        size, inner = np.bincount(piece), np.bincount(piece, _eroded(regions).take(at) > 0)
         is_part = ((np.bincount(piece, excess[odd]) > 0) & (inner > FRINGE * size))[piece]
         is_part &= size[piece] >= least[live[odd]]
         part[live[odd[is_part]]] = part.max() + piece[is_part]
-        # The next round looks within each new part, and at what is left of each region.
-        regions = np.zeros_like(texel)
-        regions.put(at, region * ~plain)
-        regions.put(at[odd], is_part * (region.max() + piece))
+        regions.put(at, is_part * (usual.shape[1] + piece))  # next: within each new part, and what is left
+
+    # A part takes back the pixels beside it that erosion set aside, if they have its colour.
+    parts = np.zeros_like(texel)
+    parts.put(padded, part)
+    beside = np.maximum.reduce(
+        [parts.take(padded + step) for step in (1, -1, texel.shape[1], -texel.shape[1])]
+    )
+    at = np.flatnonzero((beside > 0) & (part == 0))
+    misfit = values[:3, at] - _means(values[:3], part, part.max(initial=0) + 1)[:, beside[at]]
+    at = at[np.linalg.norm(misfit, axis=0) < LEAST_CONTRAST / 2]
+    part[at] = beside[at]
     return torch.from_numpy(pixel), lab, torch.from_numpy(part)
 
 
@@ -63,37 +74,42 @@ def _eroded(regions: NDArray) -> NDArray:
     return kept
 
 
-def _split(values: NDArray, region: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """For pixels with `values` (5, P) of colour and place: each one's side, by how much its contrast exceeds
-    what a part needs, and whether its region is plain. Side 1 is the unusual colour, 2 the other half."""
-    colour, count = values[:3], int(region.max()) + 1
+def _means(rows: NDArray, group: NDArray, count: int) -> NDArray:
+    sums = np.stack([np.bincount(group, one, count) for one in rows])
+    return (sums / np.bincount(group, minlength=count).clip(1)).astype(np.float32)
 
-    def means(rows: NDArray, group: NDArray, groups: int) -> NDArray:
-        sums = np.stack([np.bincount(group, one, groups) for one in rows])
-        return (sums / np.bincount(group, minlength=groups).clip(1)).astype(np.float32)
 
-    usual = means(colour, region, count)
+def _extremes(colour: NDArray, region: NDArray) -> tuple[NDArray, NDArray]:
+    """(3, R) each region's mean colour, and the colour of its pixel that is farthest from that."""
+    usual = _means(colour, region, region.max(initial=0) + 1)
     offset = colour - usual.take(region, 1)
-    distance, farthest = np.einsum("cp,cp->p", offset, offset), np.zeros(count, np.float32)
+    distance, farthest = np.einsum("cp,cp->p", offset, offset), np.zeros_like(usual[0])
     np.maximum.at(farthest, region, distance)
     seeds, unusual = np.flatnonzero(distance == farthest[region]), usual.copy()
     unusual[:, region[seeds]] = colour[:, seeds]
+    return usual, unusual
+
+
+def _split(values: NDArray, region: NDArray, usual: NDArray, unusual: NDArray) -> tuple[NDArray, NDArray]:
+    """For pixels with `values` (5, P) of colour and place: each one's side, and by how much its contrast
+    exceeds what a part needs. Side 1 is the unusual colour, 2 the other of two halves, and 0 the rest."""
+    colour, count = values[:3], usual.shape[1]
     for step in range(3):
         contrast = np.linalg.norm(unusual - usual, axis=0)
         axis = (unusual - usual) / contrast.clip(1e-6)
         along = np.einsum("cp,cp->p", colour, axis.take(region, 1)) - (usual * axis).sum(0)[region]
         far = along > (contrast / 2)[region]
         if step < 2:
-            usual, unusual = np.split(means(colour, region + count * far, 2 * count), 2, 1)
+            usual, unusual = np.split(_means(colour, region + count * far, 2 * count), 2, 1)
     group = region + count * far
-    rest, _ = np.split(means(np.abs(along)[None], group, 2 * count)[0], 2)
+    rest, _ = np.split(_means(np.abs(along)[None], group, 2 * count)[0], 2)
     needed = np.maximum(LEAST_CONTRAST, LEAST_SEPARATION * rest)
 
     size = np.bincount(group, minlength=2 * count).reshape(2, count)
     halves = size[1] > HALVES * size.sum(0)
     if halves.any():
-        here, there = np.split(means(values[3:], group, 2 * count), 2, 1)
+        here, there = np.split(_means(values[3:], group, 2 * count), 2, 1)
         halves &= np.square(here - there).sum(0) > 0.1 * size.sum(0)  # a disc's two halves have 0.23
-    plain = (farthest < LEAST_CONTRAST**2)[region]
-    side = np.where(far, 1, 2 * halves[region]) * ~plain
-    return side, np.where(far, along, contrast[region] - along) - needed[region], plain
+    return np.where(far, 1, 2 * halves[region]), np.where(far, along, contrast[region] - along) - needed[
+        region
+    ]

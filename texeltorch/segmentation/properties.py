@@ -1,5 +1,6 @@
 """A texel's subtree of parts, with the region properties of ICCV 2007, section 2."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -10,6 +11,8 @@ from texeltorch.segmentation.shape import SLICES, Axes, axes, slice_harmonics, s
 from texeltorch.trees.subtrees import Subtrees, ancestry, nearest_ancestor
 from texeltorch.views.pyramid import View
 
+WORKING_DIAMETER = 35.0  # px to which the median texel is shrunk for its parts and its template
+LEAST_DIAMETER = 5.0  # px under which no texel is shrunk
 MOST_PARTS = 12  # of a subtree, the most contrasting; matching costs time in proportion
 # A part is gloss or shadow if its squared contrast, and that times its area, are both under this share of the
 # greatest in its texel.
@@ -32,6 +35,9 @@ PROPERTIES = (
     "distance to farthest sibling",
 )
 
+# Those that stay the same when a level is skipped or a sibling is hidden. Parts are matched by them.
+INTRINSIC = [column for column, name in enumerate(PROPERTIES) if "root" in name or "shape" in name]
+
 
 @dataclass(frozen=True)
 class Parts:
@@ -43,6 +49,12 @@ class Parts:
     axes: Axes  # of (B, n)
     colour: Tensor  # (B, n, 3) Lab / 100; a part's is without its descendants
     image: Tensor  # (H, W) n x texel + the innermost node that holds the pixel, or -1
+
+
+def working_zoom(area: Tensor) -> float:
+    """The scale at which the parts and the hidden outlines of texels of these areas are found."""
+    diameter = 2 * (area / math.pi).sqrt()
+    return min(1.0, max(WORKING_DIAMETER / float(diameter.median()), LEAST_DIAMETER / float(diameter.min())))
 
 
 def parts_of(view: View, labels: Tensor, wanted: Tensor) -> Parts:
@@ -114,9 +126,10 @@ def _in_frame(offset: Tensor, spread: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _nesting(sums: Tensor, present: Tensor) -> Tensor:
-    """(B, n) each part's parent: the smallest larger part whose ellipse holds its centroid, or the root."""
+    """(B, n) each part's parent: the smallest larger part that holds it, by their ellipses; or the root."""
     _, centroid, spread = _moments(sums)
     above = torch.hypot(*_in_frame(centroid[:, None] - centroid[:, :, None], spread[..., None])) < 1.4
+    above &= (spread[0] + spread[1])[:, None] < (spread[0] + spread[1])[..., None]
     above[:, 0] = True
     return nearest_ancestor(above.triu(1) & present[:, None])
 

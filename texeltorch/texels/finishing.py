@@ -12,7 +12,7 @@ from torch import Tensor
 
 from texeltorch.images.picture import Picture, Window
 from texeltorch.segmentation.candidates import Candidates
-from texeltorch.segmentation.properties import parts_of
+from texeltorch.segmentation.properties import WORKING_DIAMETER, parts_of, working_zoom
 from texeltorch.segmentation.segmenters import Features
 from texeltorch.texels.extraction import Scored
 from texeltorch.texels.kind import CHROMA, Kind, classify, compressed, roots_of
@@ -23,8 +23,6 @@ from texeltorch.trees.subtrees import Subtrees
 from texeltorch.views.pyramid import Pyramid, sampled, scaled_shape
 from texeltorch.views.windows import shape_of, tiles, widened
 
-WORKING_DIAMETER = 35.0  # px to which the median texel is shrunk for its parts and its template
-LEAST_DIAMETER = 5.0  # px under which no texel is shrunk
 STRIP = 1 << 20  # px renumbered at once; bounds the memory
 
 
@@ -106,12 +104,6 @@ class Patch(NamedTuple):
     labels: Tensor  # (h, w)
     texel: Tensor  # (n,) which of the picture's each one is
     own: Tensor  # the labels of those that this patch answers for
-
-
-def working_zoom(area: Tensor) -> float:
-    """The scale at which the parts and the hidden outlines of texels of these areas are found."""
-    diameter = 2 * (area / math.pi).sqrt()
-    return min(1.0, max(WORKING_DIAMETER / float(diameter.median()), LEAST_DIAMETER / float(diameter.min())))
 
 
 def _numbering(labels: Tensor, count: int) -> Tensor:

@@ -15,6 +15,7 @@ from texeltorch.trees.subtrees import Subtrees
 
 # Squared property units. Keeps a constant property finite; higher would blur fine real differences.
 VARIANCE_FLOOR = 1e-3
+BLUR = 0.1  # the same for the Omega that a growing union competes with; higher matches more freely
 # Imagined regions of unit variance among all regions: they decide only when there are next to no real ones.
 UNIT_PRIOR = 0.25
 # Imagined average regions in each Gaussian: more keeps rare pairs of states broad, fewer lets them fit.
@@ -80,9 +81,12 @@ class Generative:
         )
 
     def blurred(self, trust: float) -> "Generative":
-        """Omega with its Gaussians drawn to the one of Algorithm 1, step 1: all the way at `trust` 0."""
+        """Omega with its Gaussians drawn to the one of Algorithm 1, step 1: all the way at `trust` 0.
+
+        None is tighter than BLUR, or else four like holes would be as cheap outside a union as within it.
+        """
         blend = self.emission.as_prior(trust) + self.pooled.as_prior(1 - trust)
-        return replace(self, emission=Gaussians.fit(blend, VARIANCE_FLOOR))
+        return replace(self, emission=Gaussians.fit(blend, BLUR))
 
     def infer(self, seen: Observations, strays: bool = False) -> Posterior:
         """The E-step: the hidden states' posteriors, and Eq. 2 summed over them.
@@ -136,16 +140,19 @@ class Generative:
 def initialise(seen: Observations, K: int, seed: int) -> Generative:
     """Step 1 of Algorithm 1, with states told apart by k-means++: equal states are a fixed point of EM."""
     regions, roots = seen.regions, seen.forest.tree_count
-    unit = Gaussians.unit(regions.total)
-    everything = regions.weighted(torch.ones_like(regions.count)[:, None])
-    pooled = Gaussians.fit(everything + unit.as_prior(UNIT_PRIOR), VARIANCE_FLOOR)
-
     node = regions.count.new_full((len(regions.count), K), 1 / K)
     if len(node) > roots:
         node[roots:] = one_hot(kmeans(regions.mean[roots:], K, seed)[1], K)
     pair = node[seen.forest.parent][:, :, None] * node[:, None, :]
     pair[:roots] = 0
-    return maximise(seen, node, pair, pooled)
+    return restarted(seen, node, pair)
+
+
+def restarted(seen: Observations, node: Tensor, pair: Tensor) -> Generative:
+    """The M-step for new observations, whose own Gaussian is the centre of the prior."""
+    everything = seen.regions.weighted(torch.ones_like(seen.regions.count)[:, None])
+    prior = Gaussians.unit(everything.total).as_prior(UNIT_PRIOR)
+    return maximise(seen, node, pair, Gaussians.fit(everything + prior, VARIANCE_FLOOR))
 
 
 def fit_generative(trees: Subtrees, K: int, seed: int) -> Generative:

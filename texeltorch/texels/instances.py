@@ -1,5 +1,6 @@
 """The texels of the training pictures, described for learning: their roots, their parts and their pixels."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,10 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from texeltorch.segmentation.properties import Parts, parts_of
+from texeltorch.segmentation.properties import Parts, parts_of, working_zoom
 from texeltorch.segmentation.rings import ring_spectra
 from texeltorch.texels.discovery import Survey
-from texeltorch.texels.finishing import working_zoom
 from texeltorch.texels.kind import roots_of
 from texeltorch.texels.occlusion.contacts import UNSEEN, find_contacts, scene_of
 from texeltorch.texels.occlusion.template import MOST_INSTANCES, Template, learn_template
@@ -26,8 +26,9 @@ MOST_TEXELS = 200  # more show rarer kinds, and cost time in proportion
 WINDOWS = 2  # of a large picture: the one where most texels were found, and the one for most of the rest
 MOST_PIXELS = 1_500_000  # of a window at the working scale
 DENT = 0.01  # radii by which a texel is more dented than its neighbours, on average, when it lies under one
-WHOLE, LEAST_WHOLE = 0.25, 0.4  # the wholeness that makes a member, unless under this share of all have it
+WHOLE, LEAST_WHOLE = 0.25, 0.33  # the wholeness that makes a member, unless under this share of all have it
 PORTRAIT, GHOST = 64, 0.22  # px, the side of a part's picture; and the opacity of the texel round the part
+SHOWN_REACH = 1.5  # deviations of a texel's width beyond its centre, at most, that a partial view shows
 MOST_CLUTTER = 96  # regions from which the background model is learned
 
 
@@ -108,6 +109,19 @@ class Instances:
         wholeness, order = self.wholeness[group].sort(descending=True, stable=True)
         return group[order[: max(4, int((wholeness > WHOLE).sum()), round(LEAST_WHOLE * len(group)))]]
 
+    def partial_views(self, seed: int) -> Subtrees:
+        """Each one's subtree once a straight edge has hidden a part of it."""
+        generator, batches = torch.Generator().manual_seed(seed), []
+        for view, labels, own, parts in self.sheets:
+            bearing, depth = torch.rand(2, len(own), generator=generator)
+            normal = torch.stack([(math.tau * bearing).cos(), (math.tau * bearing).sin()], 1)
+            edge = (normal * parts.centroid[:, 0]).sum(1) + SHOWN_REACH * depth * parts.axes.minor[:, 0]
+            texel = (parts.image // parts.area.shape[1]).flatten()
+            pixels = torch.cartesian_prod(*map(torch.arange, view.shape))
+            shown = (pixels * normal[texel]).sum(1) < edge[texel]
+            batches.append(parts_of(view, labels * shown.view_as(labels), own).trees)
+        return Subtrees.concatenate(batches)
+
     def template(self, group: Tensor, device: torch.device) -> Template:
         """That of a group's members in the sheet that has most of them. Its radius is in the picture's px."""
         number = int(self.sheet[group].mode().values)
@@ -153,7 +167,7 @@ def _named(names: Sequence[str], wait: Tensor) -> Tensor:
 
 
 def clutter_of(survey: Survey) -> Subtrees | None:
-    """The subtrees of the likeliest disjoint candidates that are no texels: clumps, fragments and ground."""
+    """The subtrees of the likeliest disjoint candidates that are no texels, such as clumps and fragments."""
     candidates, pairs = survey.candidates, survey.candidates.overlaps
     is_texel = torch.zeros_like(survey.scores, dtype=torch.bool).index_fill_(0, survey.texels, True)
     is_texel[pairs.one[is_texel[pairs.other] & (pairs.iou > 0.5)]] = True

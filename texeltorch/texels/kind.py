@@ -34,7 +34,7 @@ CHROMA = slice(5, 7)
 # The deviations, in those units, that being partly hidden adds; and the share of texels that are.
 HIDDEN_SPREAD, HIDDEN_SHARE = (2.5, 3.0, 3.0, 3.0, 1.0, 1.0, 1.0, 1.5, 1.5), 0.25
 FREEDOM = 8.0  # of the root's Student law; fewer forgives more
-PARTS_WEIGHT = 0.3  # of a subtree's nats against its root's; a part's properties are far from independent
+PARTS_WEIGHT = 0.5  # of a subtree's nats against its root's; a part's properties are far from independent
 
 
 def roots_of(candidates: Candidates, index: Tensor, scale: float = 1.0) -> Tensor:
@@ -56,7 +56,7 @@ class Kind:
     root_covariance: Tensor
     union: TreeUnion
     background: Generative | None  # of regions that are no texel; None if this kind has no parts to weigh
-    usual: Tensor  # (3,) its members' mean and deviation of `compressed` scores, and their mean log width
+    usual: Tensor  # (3,) its texels' mean and deviation of `compressed` scores, and their median log width
     template: Template  # its radius is in the training picture's pixels
     portraits: Tensor | None  # (m, S, S, 4) uint8 RGBA: each union node's part, within a faint texel
 
@@ -72,7 +72,9 @@ class Kind:
     def nodes(self) -> "pd.DataFrame":
         """A row for each node of the union: its parent, the share of texels that have it, and its mean y."""
         union = self.union
-        return _table({"parent": union.parent, "share": union.count / union.count[0]}, union.mean)
+        return _table(
+            {"parent": union.parent, "share": union.count / union.count[0]}, union.mean, union.columns
+        )
 
     @property
     def states(self) -> "pd.DataFrame":
@@ -81,7 +83,7 @@ class Kind:
         above, own = torch.cartesian_prod(*2 * [torch.arange(len(omega.root), device=omega.root.device)]).T
         columns = {"parent state": above, "state": own, "root": omega.root[above]}
         columns |= {"transition": omega.transition.flatten(), "lambda": -omega.branching[own].log()}
-        return _table(columns, omega.emission.mean)
+        return _table(columns, omega.emission.mean, range(len(PROPERTIES)))
 
     def log_likelihood(self, trees: Subtrees) -> Tensor:
         """(B,) log p(subtree | this kind), on the CPU."""
@@ -131,8 +133,8 @@ def classify(kinds: Sequence[Kind], roots: Tensor, trees: Subtrees | None) -> tu
     return best, scores.gather(0, best[None])[0]
 
 
-def _table(columns: dict[str, Tensor], properties: Tensor) -> "pd.DataFrame":
+def _table(columns: dict[str, Tensor], properties: Tensor, which: Sequence[int]) -> "pd.DataFrame":
     import pandas as pd
 
-    columns |= dict(zip(PROPERTIES, properties.T, strict=True))
+    columns |= {PROPERTIES[column]: values for column, values in zip(which, properties.T, strict=True)}
     return pd.DataFrame({name: values.cpu().numpy() for name, values in columns.items()})

@@ -10,13 +10,14 @@ from torch import Tensor
 
 from texeltorch.devices import own_numerics, pick_device
 from texeltorch.errors import TexeltorchError
-from texeltorch.images.annotations import annotations_of
+from texeltorch.images.annotations import annotations_of, kind_names_of
 from texeltorch.images.options import ReadSettings
 from texeltorch.images.read import as_pictures
 from texeltorch.options import split_options
+from texeltorch.segmentation.properties import INTRINSIC
 from texeltorch.settings import AUTO, LearnSettings
 from texeltorch.texels.discovery import Survey, law_of
-from texeltorch.texels.generative import Generative, fit_generative
+from texeltorch.texels.generative import fit_generative
 from texeltorch.texels.hints import anchors
 from texeltorch.texels.instances import Instances, clutter_of
 from texeltorch.texels.kind import CHROMA, Kind, classify, compressed
@@ -79,35 +80,29 @@ def learn_kinds(
     instances = Instances.of(surveys, torch.cat(boxed), settings.seed)
     examples, refused = (instances.at(texels) for texels in boxed)
     groups, names, savings = _groups(instances, examples, refused, settings)
-    is_plain = [bool(instances.trees.parts[group].any(1).float().mean() < PLAIN_SHARE) for group in groups]
-    clutter = None if all(is_plain) else clutter_of(surveys[0])
-    background = None if clutter is None else fit_generative(clutter.to(device), settings.K, settings.seed)
+    kinds, curves = _fitted(surveys, instances, groups, settings, device)
 
-    learned = []
-    for group, name, plain in zip(groups, names, is_plain, strict=True):
-        members = group[: MOST_MEMBERS // min(2, len(groups))]
-        trees = instances.trees[members]
-        trees = (trees.keep(~trees.present) if plain else trees).trimmed().to(device)
-        union, curves = grow_union(trees, settings.K, settings.Lambda, settings.costs, settings.seed)
-        kind = _kind(instances, group, name, union, None if plain else background)
-        if all(one.pyramid.picture.is_grey for one in surveys):
-            kind.root_mean[CHROMA] = torch.nan
-        learned.append((kind, {"histogram/similarity": _similarities(trees, union)} | curves))
-
-    parts = instances.trees if settings.parts and background and len(groups) > 1 else None
-    which = classify([kind for kind, _ in learned], instances.roots, parts)[0]
+    trees = instances.trees if settings.parts and any(kind.background for kind in kinds) else None
+    which, scores = classify(kinds, instances.roots, trees)
     for number, group in enumerate(groups):
         which[group] = number
-    shares = which.bincount(instances.weight, len(groups)) / instances.weight.sum()
+    for number, kind in enumerate(kinds):
+        own = which == number
+        score, weight = compressed(scores[own]), instances.weight[own]
+        deviation = ((score - score.nanmean()).square().nanmean() + LEAST_DEVIATION**2).sqrt()
+        usual = torch.stack([score.nanmean(), deviation, instances.area[own].log().median() / 2])
+        share = float(weight.sum() / instances.weight.sum())
+        kinds[number] = replace(
+            kind, name=names[number] * (names[number] != str(number + 1)), share=share, usual=usual
+        )
     wanted, ignored = list[int](), list[int]()
-    for number in shares.argsort(descending=True, stable=True).tolist():
+    for number in sorted(range(len(kinds)), key=lambda number: 0 if any(names) else -kinds[number].share):
         is_wanted = number not in which[refused] and (not len(examples) or number in which[examples])
         (wanted if is_wanted else ignored).append(number)
     if not wanted:
         raise TexeltorchError("not_examples rule out every kind of texel; take a box away, or add examples")
-    kinds = [replace(kind, share=float(share)) for (kind, _), share in zip(learned, shares, strict=True)]
-    curves = learned[wanted[0]][1] | {"kinds/saving": savings}
-    return [kinds[number] for number in wanted], [kinds[number] for number in ignored], curves
+    first = curves[wanted[0]] | {"kinds/saving": savings}
+    return [kinds[number] for number in wanted], [kinds[number] for number in ignored], first
 
 
 def _boxed(survey: Survey, boxes: list[list[int]] | None) -> Tensor:
@@ -122,12 +117,14 @@ def _groups(
     instances: Instances, examples: Tensor, refused: Tensor, settings: LearnSettings
 ) -> tuple[list[Tensor], list[str], list[float]]:
     """Each kind's members, the most whole first; its name; and the nats that 1, 2, ... kinds save."""
-    names, wholeness = sorted(set(instances.names) - {""}), instances.wholeness
-    if names:
+    given, wholeness = {at: name for at, name in enumerate(instances.names) if name}, instances.wholeness
+    if given:
+        titles = [name or str(number) for number, name in enumerate(kind_names_of([given]), 1)]
+        names = [name for name in titles if name in given.values()]
         groups = [torch.tensor([own == name for own in instances.names]).nonzero()[:, 0] for name in names]
         return [instances.most_whole(group) for group in groups], names, []
-    has_parts = instances.trees.parts.any(1) & settings.parts
-    sample, count = Sample(instances.roots, instances.spectra, has_parts), settings.kinds
+    parent = instances.trees.parent[:, : None if settings.parts else 1]
+    sample, count = Sample(instances.roots, instances.spectra, parent), settings.kinds
     among = torch.cat([instances.most_whole(torch.arange(len(wholeness))), examples, refused]).unique()
     groups, savings = sample.sorted(among, None if count == AUTO else int(count))
     if count != AUTO and len(groups) < int(count):
@@ -144,18 +141,48 @@ def _groups(
     return groups, [""] * len(groups), savings
 
 
-def _kind(
-    instances: Instances, group: Tensor, name: str, union: TreeUnion, background: Generative | None
-) -> Kind:
-    roots, trees = instances.roots[group], instances.trees[group]
-    offset, unit = roots - roots.mean(0), torch.eye(roots.shape[1])
-    covariance = (offset.T @ offset + PRIOR_TEXELS * unit) / (len(group) + PRIOR_TEXELS) + unit / 2
-    width = instances.area[group].log().median() / 2
-    template, portraits = instances.template(group, union.parent.device), instances.portraits(group, union)
-    kind = Kind(name, 1.0, roots.mean(0), covariance, union, background, width, template, portraits)
-    scores = compressed(kind.score(trees)) if background else width[None] * torch.nan
-    deviation = ((scores - scores.mean()).square().mean() + LEAST_DEVIATION**2).sqrt()
-    return replace(kind, usual=torch.stack([scores.mean(), deviation, width]))
+def _fitted(
+    surveys: Sequence[Survey],
+    instances: Instances,
+    groups: list[Tensor],
+    settings: LearnSettings,
+    device: torch.device,
+) -> tuple[list[Kind], list[Curves]]:
+    """A nameless kind for each group, all with equal shares; and the curves of each one's union."""
+    is_plain = [bool(instances.trees.parts[group].any(1).float().mean() < PLAIN_SHARE) for group in groups]
+    clutter = None if all(is_plain) else clutter_of(surveys[0])
+    background = None if clutter is None else fit_generative(clutter.to(device), settings.K, settings.seed)
+    views = None if all(is_plain) else instances.partial_views(settings.seed)
+    kinds, curves = [], []
+    for group, plain in zip(groups, is_plain, strict=True):
+        members = group[: MOST_MEMBERS // min(2, len(groups))]
+        trees = instances.trees[members]
+        trees = (trees.keep(~trees.present) if plain else trees).trimmed().to(device)
+        hidden = None if plain or views is None else views[members].to(device)
+        union, growth = grow_union(
+            trees, settings.K, settings.Lambda, settings.costs, settings.seed, INTRINSIC, hidden
+        )
+        curves.append({"histogram/similarity": _similarities(trees, union)} | growth)
+
+        mean, unit = instances.roots[group].mean(0), torch.eye(instances.roots.shape[1])
+        offset = instances.roots[group] - mean
+        if all(one.pyramid.picture.is_grey for one in surveys):
+            mean[CHROMA] = torch.nan
+        kinds.append(
+            Kind(
+                name="",
+                share=1.0,
+                root_mean=mean,
+                root_covariance=(offset.T @ offset + PRIOR_TEXELS * unit) / (len(group) + PRIOR_TEXELS)
+                + unit / 2,
+                union=union,
+                background=None if plain else background,
+                usual=torch.full((3,), torch.nan),
+                template=instances.template(group, device),
+                portraits=instances.portraits(members, union),
+            )
+        )
+    return kinds, curves
 
 
 def _similarities(trees: Subtrees, union: TreeUnion) -> list[float]:

@@ -46,7 +46,11 @@ def from_version_1(state: dict[str, Any]) -> dict[str, Any]:
         "share": 1.0,
         "root_mean": torch.full((len(ROOT),), math.nan, dtype=torch.float32),
         "root_covariance": torch.eye(len(ROOT), dtype=torch.float32),
-        "union": _widened(old["union"]),
+        "union": old["union"]
+        | {
+            "columns": list(range(old["union"]["mean"].shape[1])),
+            "generative": _widened(old["union"]["generative"]),
+        },
         "background": None,
         "usual": F.pad(width[None], (2, 0), value=math.nan),
         "template": state["template"] | {"radius": state["template"]["radius"] / zoom},
@@ -76,7 +80,7 @@ def from_version_1(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _widened(state: Any, name: str = "") -> Any:
-    """A union's state, with a standard Gaussian for each property that version 1 lacked."""
+    """Omega's state, with a standard Gaussian for each property that version 1 lacked."""
     if isinstance(state, dict):
         return {key: _widened(value, key) for key, value in state.items()}
     if name not in ("mean", "variance"):

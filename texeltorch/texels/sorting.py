@@ -12,12 +12,16 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from texeltorch.settings import MOST_KINDS
 
-MEAN_COST = 1.5  # nats for a second mean, for each e-fold of the texels
+MEAN_COST = 1.7  # nats for a second mean, for each e-fold of the texels
 SPECTRUM_AXES = 3  # principal axes of the ring spectra that are described
 MARKED_SHARE = 0.8  # of a group that must have parts, for its markings to count; a bean may lie face down
+# Where each side has subtrees of one form, those already name the sides. The naming cost falls by up to this
+# much, as the share of texels that have their side's form rises through this range.
+FORM_REBATE, FORM_SHARES = 0.7, (0.7, 0.9)
 PATIENCE = 2  # splits that are tried after the last that paid
 STEPS = 4  # of moving each texel to the nearer side
 
@@ -31,7 +35,7 @@ class Terms(NamedTuple):
 
 
 BY_ROOTS = Terms(1.15, 3, 0.06)
-BY_MARKINGS = Terms(1.7, 5, 0.2)  # stricter, as texels that are partly hidden also seem marked otherwise
+BY_MARKINGS = Terms(1.7, 5, 0.22)  # stricter, as texels that are partly hidden also seem marked otherwise
 ON_DEMAND = Terms(1.0, 1, 0.0)  # when a user asks for more kinds than those allow
 
 
@@ -46,7 +50,7 @@ class Sample:
 
     roots: Tensor  # (N, R)
     spectra: Tensor  # (N, D) by `ring_spectra`
-    has_parts: Tensor  # (N,) bool
+    parent: Tensor  # (N, n) of their subtrees
 
     def sorted(self, among: Tensor, count: int | None) -> tuple[list[Tensor], list[float]]:
         """The members of each kind, and the nats that 1, 2, ... kinds save. None chooses the `count`."""
@@ -73,7 +77,7 @@ class Sample:
         return group[~side], group[side]
 
     def _is_marked(self, group: Tensor) -> bool:
-        return bool(self.has_parts[group].float().mean() >= MARKED_SHARE)
+        return bool((self.parent[group] >= 0).any(1).float().mean() >= MARKED_SHARE)
 
     def _points(self, group: Tensor, with_markings: bool) -> Tensor:
         roots, spectra = (one[group].double() - one[group].mean(0) for one in (self.roots, self.spectra))
@@ -83,8 +87,10 @@ class Sample:
 
     def _best_split(self, group: Tensor, count: int | None) -> Split:
         splits = [_split(group, self._points(group, False), BY_ROOTS)]
-        if self._is_marked(group) or count and self.has_parts[group].any():
-            splits.append(_split(group, self._points(group, True), BY_MARKINGS))
+        if self._is_marked(group) or count and (self.parent[group] >= 0).any():
+            counts = torch.stack([(self.parent[group] >= least).sum(1) for least in (0, 1)], 1)
+            form = one_hot(counts.unique(dim=0, return_inverse=True)[1])  # so many parts, so many nested
+            splits.append(_split(group, self._points(group, True), BY_MARKINGS, form.double()))
         best = max(splits, key=lambda split: split.saving)
         return _split(group, self._points(group, False), ON_DEMAND) if count and not best.sides else best
 
@@ -93,10 +99,11 @@ def _principal(points: Tensor, count: int) -> Tensor:
     return points @ torch.linalg.eigh(points.T @ points).eigenvectors[:, -count:]
 
 
-def _split(group: Tensor, points: Tensor, terms: Terms) -> Split:
+def _split(group: Tensor, points: Tensor, terms: Terms, form: Tensor | None = None) -> Split:
     """Cut the centred `points` along each property and principal axis, and improve each cut by Fisher's rule.
 
     A side's covariance counts for half whatever its size, so that a few scattered strays make no kind.
+    `form` (N, F) marks the form of each subtree, and gives further cuts.
     """
     count, best = len(points), Split(-math.inf, ())
     least = max(terms.least_texels, round(terms.least_share * count))
@@ -106,6 +113,7 @@ def _split(group: Tensor, points: Tensor, terms: Terms) -> Split:
     below = torch.arange(least, count - least + 1)
     cut = below[(along.cumsum(1)[:, below - 1].square() / (below * (count - below))).argmax(1)]  # Otsu's
     side = order.argsort() < cut[:, None]
+    side = side if form is None else torch.cat([side, form.T[form.sum(0) >= least] > 0])
     for _ in range(STEPS):
         members = torch.stack([side, ~side]).double()
         size = members.sum(2)
@@ -115,7 +123,12 @@ def _split(group: Tensor, points: Tensor, terms: Terms) -> Split:
         normal = torch.linalg.solve(within + torch.eye(points.shape[1]), mean[0] - mean[1])
         distance = (normal * (mean[0] - mean[1])).sum(1)
         saving = count / 2 * (size.prod(0) / count**2 * distance).log1p() - MEAN_COST * math.log(count)
-        saving += terms.naming_cost * size.xlogy(size / count).sum(0)
+        naming = torch.full_like(saving, terms.naming_cost)
+        if form is not None:
+            agreeing, usual = (members @ form).max(2)
+            share = (agreeing / size.clamp(min=1)).amin(0) * (usual[0] != usual[1])
+            naming -= FORM_REBATE * ((share - FORM_SHARES[0]) / (FORM_SHARES[1] - FORM_SHARES[0])).clamp(0, 1)
+        saving += naming * size.xlogy(size / count).sum(0)
         nats, which = saving.masked_fill(size.amin(0) < least, -math.inf).max(0)
         if nats > best.saving:
             best = Split(float(nats), (group[side[which]], group[~side[which]]))

@@ -16,7 +16,7 @@ from texeltorch.texels.occlusion.posing import Poses, fit, outline_noise, to_pic
 from texeltorch.texels.occlusion.template import Template, turns
 
 START_ANGLES = 12  # turns from which a fit starts, each also mirrored; time grows in step
-RIVALS = 4  # starts that are fitted to the end
+RIVALS = (3, 2)  # starts that go on to each round of fitting and ordering
 START_GROWTH = 0.5  # how much wider than its visible part a texel starts, if all of its outline is hidden
 SPILL_COST = 20.0  # nats for a pose whose rim lies all on background; more trusts that no texel was missed
 STRAY_CHANCE = 0.02  # that an outline against background is the edge of a missed texel on top
@@ -108,11 +108,9 @@ def _fit_and_order(
     hidden = chance_hidden(DENT_WEIGHT * dent)
     radius = contacts.radius * (1 + START_GROWTH * hidden.mean(1))
     starts = F.pad(turns(START_ANGLES, scene.device) / radius[:, None, None, None], (0, 1))
-    poses = best(
-        fit(templates, kind, starts, contacts.points[:, ::3], hidden[:, ::3], 2 * noise, steps=2), RIVALS
-    )
-    for _ in range(2):
-        poses = fit(templates, kind, poses.matrix, contacts.points, hidden, noise, steps=3)
+    poses = fit(templates, kind, starts, contacts.points[:, ::4], hidden[:, ::4], 2 * noise, steps=2)
+    for rivals in RIVALS:
+        poses = fit(templates, kind, best(poses, rivals).matrix, contacts.points, hidden, noise, steps=2)
         pose = best(poses, 1)
         overrun = contacts.mean(-pose.offset[:, 0] / noise[:, None]).clamp(min=0)
         overrun = (overrun - contacts.other_side(overrun)).clamp(-MOST_OVERRUN, MOST_OVERRUN)
