@@ -44,7 +44,7 @@ def orders_right(texels: Texels, view: View) -> np.ndarray:
 
 def matches(texels: Texels, view: View) -> np.ndarray:
     """(N,) the true label of each found texel, or 0."""
-    shared = np.zeros((len(texels) + 1, len(view.full_area) + 1))
+    shared = np.zeros((len(texels) + 1, view.labels.max() + 1))
     np.add.at(shared, (texels.labels, view.labels), 1)
     iou = (shared / np.maximum(shared.sum(0) + shared.sum(1, keepdims=True) - shared, 1))[1:, 1:]
     return np.where(iou.max(1) >= MIN_IOU, iou.argmax(1) + 1, 0)

@@ -35,6 +35,7 @@ PROPERTIES = (
     "distance to farthest sibling",
 )
 
+CHROMATIC = [column for column, name in enumerate(PROPERTIES) if name.startswith(LAB[1:])]
 # Those that stay the same when a level is skipped or a sibling is hidden. Parts are matched by them.
 INTRINSIC = [column for column, name in enumerate(PROPERTIES) if "root" in name or "shape" in name]
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from texeltorch.images.picture import Picture, Window
 from texeltorch.segmentation.candidates import Candidates
-from texeltorch.segmentation.properties import WORKING_DIAMETER, parts_of, working_zoom
+from texeltorch.segmentation.properties import CHROMATIC, WORKING_DIAMETER, parts_of, working_zoom
 from texeltorch.segmentation.segmenters import Features
 from texeltorch.texels.extraction import Scored
 from texeltorch.texels.kind import CHROMA, Kind, classify, compressed, roots_of
@@ -133,9 +133,14 @@ def judge(
     """The kind (N,) of each chosen candidate, from 0, and all that `Scorer.texel` weighs."""
     candidates, scores, scale = scored
     roots = roots_of(candidates, chosen, scale)
-    if painted.pyramid.picture.is_grey:
+    is_grey, was_grey = painted.pyramid.picture.is_grey, bool(kinds[0].root_mean[CHROMA].isnan().any())
+    if is_grey:
         roots[:, CHROMA] = math.nan
-    trees = subtrees_of(painted) if parts and any(one.background for one in kinds) else None
+    # Parts that were learned in colour cannot be known in grey, and the other way their colours are dropped.
+    weighed = parts and any(one.background for one in kinds) and was_grey >= is_grey
+    trees = subtrees_of(painted) if weighed else None
+    if trees and was_grey:
+        trees.properties[..., CHROMATIC] = 0
     kind, evidence = classify(kinds, roots, trees)
     usual = torch.stack([one.usual.cpu() for one in kinds])[kind].T
     return kind, {

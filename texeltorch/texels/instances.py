@@ -116,10 +116,11 @@ class Instances:
             bearing, depth = torch.rand(2, len(own), generator=generator)
             normal = torch.stack([(math.tau * bearing).cos(), (math.tau * bearing).sin()], 1)
             edge = (normal * parts.centroid[:, 0]).sum(1) + SHOWN_REACH * depth * parts.axes.minor[:, 0]
-            texel = (parts.image // parts.area.shape[1]).flatten()
-            pixels = torch.cartesian_prod(*map(torch.arange, view.shape))
-            shown = (pixels * normal[texel]).sum(1) < edge[texel]
-            batches.append(parts_of(view, labels * shown.view_as(labels), own).trees)
+            row, column = (parts.image >= 0).nonzero().T
+            texel = parts.image[row, column] // parts.area.shape[1]
+            hidden = row * normal[texel, 0] + column * normal[texel, 1] >= edge[texel]
+            shown = labels.index_put((row[hidden], column[hidden]), torch.tensor(0))
+            batches.append(parts_of(view, shown, own).trees)
         return Subtrees.concatenate(batches)
 
     def template(self, group: Tensor, device: torch.device) -> Template:

@@ -17,6 +17,7 @@ from torch.nn.functional import one_hot
 from texeltorch.settings import MOST_KINDS
 
 MEAN_COST = 1.7  # nats for a second mean, for each e-fold of the texels
+MARGIN = 1.5  # nats more that each kind costs, so that chance seldom makes one
 SPECTRUM_AXES = 3  # principal axes of the ring spectra that are described
 MARKED_SHARE = 0.8  # of a group that must have parts, for its markings to count; a bean may lie face down
 # Where each side has subtrees of one form, those already name the sides. The naming cost falls by up to this
@@ -122,7 +123,9 @@ def _split(group: Tensor, points: Tensor, terms: Terms, form: Tensor | None = No
         within = (offset.mT @ offset / (size - 1).clamp(min=1)[..., None, None]).mean(0)
         normal = torch.linalg.solve(within + torch.eye(points.shape[1]), mean[0] - mean[1])
         distance = (normal * (mean[0] - mean[1])).sum(1)
-        saving = count / 2 * (size.prod(0) / count**2 * distance).log1p() - MEAN_COST * math.log(count)
+        saving = (
+            count / 2 * (size.prod(0) / count**2 * distance).log1p() - MEAN_COST * math.log(count) - MARGIN
+        )
         naming = torch.full_like(saving, terms.naming_cost)
         if form is not None:
             agreeing, usual = (members @ form).max(2)
