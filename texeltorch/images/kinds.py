@@ -29,10 +29,10 @@ class Kind:
     reach: float  # radii from the centre to the farthest point
     diameter: float  # px, the median
     cover: float  # share of the picture
-    ground: tuple[float, float, float]
+    background: tuple[float, float, float]
     size_range: float = 1.3  # widest / narrowest
     gloss: float = 0.1
-    grain: float = 1.0  # how far the ground's mottling is drawn out sideways
+    grain: float = 1.0  # how far the background's mottling is drawn out sideways
     others: tuple[Painter, ...] = ()  # of a mixture, which has as many of each
 
 
@@ -120,17 +120,17 @@ def pebble(u: np.ndarray, v: np.ndarray, pixel: float, rng: np.random.Generator)
 
 
 KINDS = {
-    "kiwi": Kind(kiwi, reach=1.2, diameter=56, cover=0.66, ground=(0.90, 0.87, 0.82), grain=14),
-    "pills": Kind(pill, reach=1.55, diameter=33, cover=0.48, ground=(0.42, 0.44, 0.47), gloss=0.5),
-    "blossoms": Kind(blossom, reach=1.4, diameter=44, cover=0.55, ground=(0.12, 0.30, 0.30), grain=4),
-    "buttons": Kind(button, reach=1.05, diameter=38, cover=0.56, ground=(0.80, 0.78, 0.72), gloss=0.35),
-    "pebbles": Kind(pebble, reach=1.45, diameter=26, cover=0.6, ground=(0.27, 0.23, 0.19), size_range=12),
+    "kiwi": Kind(kiwi, reach=1.2, diameter=56, cover=0.66, background=(0.90, 0.87, 0.82), grain=14),
+    "pills": Kind(pill, reach=1.55, diameter=33, cover=0.48, background=(0.42, 0.44, 0.47), gloss=0.5),
+    "blossoms": Kind(blossom, reach=1.4, diameter=44, cover=0.55, background=(0.12, 0.30, 0.30), grain=4),
+    "buttons": Kind(button, reach=1.05, diameter=38, cover=0.56, background=(0.80, 0.78, 0.72), gloss=0.35),
+    "pebbles": Kind(pebble, reach=1.45, diameter=26, cover=0.6, background=(0.27, 0.23, 0.19), size_range=12),
     "mixture": Kind(
         pebble,
         reach=1.45,
         diameter=30,
         cover=0.42,
-        ground=(0.22, 0.30, 0.32),
+        background=(0.22, 0.30, 0.32),
         others=(partial(button, holes=2), partial(button, holes=4)),
     ),
 }

@@ -51,9 +51,9 @@ def render_kinds(
     rng = np.random.default_rng([seed, *kind.encode()])
     bearing = rng.uniform(-2.7, -1.9)  # of the light: from the upper left
     light = np.array([0.6 * math.sin(bearing), 0.6 * math.cos(bearing), 0.8])  # (row, column, up)
-    scene = _ground(thing, shape, rng)
+    scene = _background(thing, shape, rng)
     labels = np.zeros(shape, np.int32)
-    # Both by label; entry 0 is the ground, which may be hidden wholly.
+    # Both by label; entry 0 is the background, which may be hidden wholly.
     spare, full_area = [math.inf], [0]
     to_cover = round((thing.cover if cover is None else cover) * labels.size)
     refusals, painters, drawn = 0, (thing.paint, *thing.others), []
@@ -117,11 +117,11 @@ def _shadow(alpha: np.ndarray, radius: float, light: np.ndarray) -> np.ndarray:
     return 1 - SHADOW_DARKNESS * ndimage.gaussian_filter(cast, 0.8 * width, truncate=3)
 
 
-def _ground(thing: Kind, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+def _background(thing: Kind, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     mottle = sum(
         amount * _mottle(shape, (cell, cell * thing.grain), rng) for cell, amount in ((30, 0.025), (3, 0.02))
     )
-    return np.array(thing.ground, np.float32) * (1 + np.asarray(mottle)[..., None])
+    return np.array(thing.background, np.float32) * (1 + np.asarray(mottle)[..., None])
 
 
 def _mottle(shape: tuple[int, int], cell: tuple[float, float], rng: np.random.Generator) -> np.ndarray:

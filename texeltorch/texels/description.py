@@ -94,10 +94,10 @@ class Merger:
         if not len(source):
             return self
         joint = nodes[source] + nodes[target]
-        alone, saving = self._alone(model, Lambda), self._savings(model, Lambda)
+        alone, gain = self._alone(model, Lambda), self._gains(model, Lambda)
         together = alone[source] + alone[target] - self._node_cost(joint, model, Lambda)
         staying = (moving[source, target] + nodes.count[target]) / joint.count
-        advantage = torch.minimum(together, together * staying) - saving[source].clamp(min=0) - saving[target]
+        advantage = torch.minimum(together, together * staying) - gain[source].clamp(min=0) - gain[target]
         best = advantage.argmax()
         if advantage[best] <= 0:
             return self
@@ -106,11 +106,11 @@ class Merger:
 
     def pruned(self, model: Generative, Lambda: float, most: int, finished: bool) -> "Merger":
         """Keep the `most` nodes that save most; once `finished`, drop the rare ones that save nothing."""
-        count, saving = self.nodes.count, self._savings(model, Lambda)
-        saving = torch.where(count >= COMMON_SHARE * count[0], saving.clamp(min=0), saving)
-        saving[0] = math.inf
-        kept = (count > 0) & (saving >= (0 if finished else -math.inf))
-        rank = torch.where(kept, saving, -math.inf).argsort(descending=True, stable=True).argsort()
+        count, gain = self.nodes.count, self._gains(model, Lambda)
+        gain = torch.where(count >= COMMON_SHARE * count[0], gain.clamp(min=0), gain)
+        gain[0] = math.inf
+        kept = (count > 0) & (gain >= (0 if finished else -math.inf))
+        rank = torch.where(kept, gain, -math.inf).argsort(descending=True, stable=True).argsort()
         return self._renumbered(*prune(self.parent, kept & (rank < most)))
 
     def variance(self, model: Generative) -> Tensor:
@@ -160,7 +160,7 @@ class Merger:
         """(m,): nats to describe each node's members if they were outside the union."""
         return self._by_node(node_cost(Lambda) - model.log_density(self.regions.total))
 
-    def _savings(self, model: Generative, Lambda: float) -> Tensor:
+    def _gains(self, model: Generative, Lambda: float) -> Tensor:
         """(m,): nats by which each node shortens the description."""
         return self._alone(model, Lambda) - self._node_cost(self.nodes, model, Lambda)
 

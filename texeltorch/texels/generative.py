@@ -132,9 +132,9 @@ class Generative:
 
     def log_prior(self) -> Tensor:
         """log p(Omega), up to a constant."""
-        chances = torch.cat([self.root, self.transition.flatten(), self.branching, 1 - self.branching])
+        probabilities = torch.cat([self.root, self.transition.flatten(), self.branching, 1 - self.branching])
         gaussians = self.emission.log_likelihood(self.pooled.as_prior(GAUSSIAN_PRIOR))
-        return COUNT_PRIOR * chances.log().sum() + gaussians.sum()
+        return COUNT_PRIOR * probabilities.log().sum() + gaussians.sum()
 
 
 def initialise(seen: Observations, K: int, seed: int) -> Generative:

@@ -79,7 +79,7 @@ def learn_kinds(
     boxed = [_boxed(surveys[0], boxes) for boxes in (settings.examples, settings.not_examples)]
     instances = Instances.of(surveys, torch.cat(boxed), settings.seed)
     examples, refused = (instances.at(texels) for texels in boxed)
-    groups, names, savings = _groups(instances, examples, refused, settings)
+    groups, names, gains = _groups(instances, examples, refused, settings)
     kinds, curves = _fitted(surveys, instances, groups, settings, device)
 
     trees = instances.trees if settings.parts and any(kind.background for kind in kinds) else None
@@ -101,7 +101,7 @@ def learn_kinds(
         (wanted if is_wanted else ignored).append(number)
     if not wanted:
         raise TexeltorchError("not_examples rule out every kind of texel; take a box away, or add examples")
-    first = curves[wanted[0]] | {"kinds/saving": savings}
+    first = curves[wanted[0]] | {"kinds/gain": gains}
     return [kinds[number] for number in wanted], [kinds[number] for number in ignored], first
 
 
@@ -126,7 +126,7 @@ def _groups(
     parent = instances.trees.parent[:, : None if settings.parts else 1]
     sample, count = Sample(instances.roots, instances.spectra, parent), settings.kinds
     among = torch.cat([instances.most_whole(torch.arange(len(wholeness))), examples, refused]).unique()
-    groups, savings = sample.sorted(among, None if count == AUTO else int(count))
+    groups, gains = sample.sorted(among, None if count == AUTO else int(count))
     if count != AUTO and len(groups) < int(count):
         raise TexeltorchError(f"kinds={count}: there are only {len(among)} whole texels to sort")
     # A user who takes one texel and refuses another knows of a difference that did not pay.
@@ -138,7 +138,7 @@ def _groups(
                 groups[number] = sides[0]
                 groups.append(sides[1])
     groups = [group[wholeness[group].argsort(descending=True, stable=True)] for group in groups]
-    return groups, [""] * len(groups), savings
+    return groups, [""] * len(groups), gains
 
 
 def _fitted(

@@ -41,7 +41,7 @@ ON_DEMAND = Terms(1.0, 1, 0.0)  # when a user asks for more kinds than those all
 
 
 class Split(NamedTuple):
-    saving: float  # nats
+    gain: float  # nats
     sides: tuple[Tensor, ...]
 
 
@@ -55,16 +55,16 @@ class Sample:
 
     def sorted(self, among: Tensor, count: int | None) -> tuple[list[Tensor], list[float]]:
         """The members of each kind, and the nats that 1, 2, ... kinds save. None chooses the `count`."""
-        sortings, savings, splits = [[among]], [0.0], [self._best_split(among, count)]
-        while len(sortings) < (count or min(MOST_KINDS, savings.index(max(savings)) + 1 + PATIENCE)):
-            best = max(range(len(splits)), key=lambda number: splits[number].saving)
-            saving, sides = splits.pop(best)
+        sortings, gains, splits = [[among]], [0.0], [self._best_split(among, count)]
+        while len(sortings) < (count or min(MOST_KINDS, gains.index(max(gains)) + 1 + PATIENCE)):
+            best = max(range(len(splits)), key=lambda number: splits[number].gain)
+            gain, sides = splits.pop(best)
             if not sides:
                 break
             sortings.append([*sortings[-1][:best], *sortings[-1][best + 1 :], *sides])
-            savings.append(savings[-1] + saving)
+            gains.append(gains[-1] + gain)
             splits += [self._best_split(side, count) for side in sides]
-        return sortings[-1 if count else savings.index(max(savings))], savings
+        return sortings[-1 if count else gains.index(max(gains))], gains
 
     def parted(self, group: Tensor, apart: Tensor, kept: Tensor) -> tuple[Tensor, ...]:
         """A group in two: the texels that are like `kept`, if any are given, and those like `apart`."""
@@ -92,7 +92,7 @@ class Sample:
             counts = torch.stack([(self.parent[group] >= least).sum(1) for least in (0, 1)], 1)
             form = one_hot(counts.unique(dim=0, return_inverse=True)[1])  # so many parts, so many nested
             splits.append(_split(group, self._points(group, True), BY_MARKINGS, form.double()))
-        best = max(splits, key=lambda split: split.saving)
+        best = max(splits, key=lambda split: split.gain)
         return _split(group, self._points(group, False), ON_DEMAND) if count and not best.sides else best
 
 
@@ -123,17 +123,15 @@ def _split(group: Tensor, points: Tensor, terms: Terms, form: Tensor | None = No
         within = (offset.mT @ offset / (size - 1).clamp(min=1)[..., None, None]).mean(0)
         normal = torch.linalg.solve(within + torch.eye(points.shape[1]), mean[0] - mean[1])
         distance = (normal * (mean[0] - mean[1])).sum(1)
-        saving = (
-            count / 2 * (size.prod(0) / count**2 * distance).log1p() - MEAN_COST * math.log(count) - MARGIN
-        )
-        naming = torch.full_like(saving, terms.naming_cost)
+        gain = count / 2 * (size.prod(0) / count**2 * distance).log1p() - MEAN_COST * math.log(count) - MARGIN
+        naming = torch.full_like(gain, terms.naming_cost)
         if form is not None:
             agreeing, usual = (members @ form).max(2)
             share = (agreeing / size.clamp(min=1)).amin(0) * (usual[0] != usual[1])
             naming -= FORM_REBATE * ((share - FORM_SHARES[0]) / (FORM_SHARES[1] - FORM_SHARES[0])).clamp(0, 1)
-        saving += naming * size.xlogy(size / count).sum(0)
-        nats, which = saving.masked_fill(size.amin(0) < least, -math.inf).max(0)
-        if nats > best.saving:
+        gain += naming * size.xlogy(size / count).sum(0)
+        nats, which = gain.masked_fill(size.amin(0) < least, -math.inf).max(0)
+        if nats > best.gain:
             best = Split(float(nats), (group[side[which]], group[~side[which]]))
         side = normal @ points.T > (normal * mean.mean(0)).sum(1, keepdim=True)
     return best

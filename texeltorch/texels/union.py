@@ -27,7 +27,7 @@ BATCH_SHARE = 0.4
 EM_STEPS_PER_ROUND = 2
 # Variance added to a finished union's nodes. The members are whole, and other texels may not be.
 LEEWAY = 0.05
-# The chance that a texel shows a part of its kind at all, and the chance of each part that is no node.
+# The probability that a texel shows a part of its kind at all, and that of each part that is no node.
 SHOWN, UNMATCHED = 0.85, 0.1
 
 
@@ -71,12 +71,12 @@ class TreeUnion:
         return member.log_density(properties) - alone + node_cost(self.Lambda)
 
     def log_likelihood(self, candidates: Subtrees) -> Tensor:
-        """(B,): log p(subtree | Omega) by belief propagation, and the log chance of the nodes that it has."""
+        """(B,): log p(subtree | Omega) by belief propagation, plus log P(the nodes that it has)."""
         likelihood = self.generative.log_likelihood(candidates)
         node = self.match(candidates).assignment if len(self) > 1 else torch.zeros_like(candidates.parent)
-        chance = SHOWN * self.count / (self.count[0] + 1)
-        present = torch.where(node > 0, chance.logit()[node], math.log(UNMATCHED)) * candidates.parts
-        return likelihood + present.sum(1) + (-chance[1:]).log1p().sum()
+        probability = SHOWN * self.count / (self.count[0] + 1)
+        present = torch.where(node > 0, probability.logit()[node], math.log(UNMATCHED)) * candidates.parts
+        return likelihood + present.sum(1) + (-probability[1:]).log1p().sum()
 
 
 def grow_union(

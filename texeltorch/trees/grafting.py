@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from texeltorch.trees.subtrees import ancestry, kinship, nearest_ancestor
+from texeltorch.trees.subtrees import ancestry, nearest_ancestor, relations
 
 
 def prune(parent: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
@@ -14,9 +14,9 @@ def prune(parent: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
 
 def can_move(parent: Tensor, trees: Tensor, assignment: Tensor) -> Tensor:
     """(B, n, m) bool: a node of `trees` (B, n) could take that partner, the rest of `assignment` staying."""
-    own = kinship(trees)
+    own = relations(trees)
     own = one_hot(own.long(), 4) * ((own < 3) & (assignment >= 0)[:, None, :])[..., None]
-    differs = ~one_hot(kinship(parent).T.long(), 4).bool().mT  # (m of the others, 4, m of the mover)
+    differs = ~one_hot(relations(parent).T.long(), 4).bool().mT  # (m of the others, 4, m of the mover)
     return own.flatten(2).float() @ differs.float()[assignment].flatten(1, 2) == 0
 
 

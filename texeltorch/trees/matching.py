@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from texeltorch.trees.recursion import recursive_assignment, recursive_score
-from texeltorch.trees.subtrees import kinship
+from texeltorch.trees.subtrees import relations
 
 # Node pairs handled at once: memory and cache misses against the number of passes.
 PAIRS_AT_ONCE = 2**20
@@ -106,7 +106,7 @@ def _shortlist(gain: Tensor) -> Tensor:
 def _greedy(gain: Tensor, parent: Tensor, other_parent: Tensor) -> tuple[Tensor, Tensor]:
     """Take the largest gain, strike out the pairs that conflict with it, and repeat."""
     batch, size, other_size = gain.shape
-    kin, other_kin = (kinship(one).expand(batch, -1, -1) for one in (parent, other_parent))
+    relation, other_relation = (relations(one).expand(batch, -1, -1) for one in (parent, other_parent))
     pairs = torch.arange(batch, device=gain.device)
     if other_size > SMALL_TREE:
         offered = _shortlist(gain)
@@ -120,11 +120,11 @@ def _greedy(gain: Tensor, parent: Tensor, other_parent: Tensor) -> tuple[Tensor,
         node = left.amax(1).argmax(1)
         best, partner = left[pairs, :, node].max(1)
         if offered is None:
-            relatives = other_kin[pairs, partner][:, :, None]
+            relatives = other_relation[pairs, partner][:, :, None]
         else:
             partner = offered[pairs, partner, node]
-            relatives = other_kin[pairs, partner].gather(1, offered.flatten(1)).view_as(offered)
-        left *= torch.eq(kin[pairs, node][:, None], relatives, out=allowed)
+            relatives = other_relation[pairs, partner].gather(1, offered.flatten(1)).view_as(offered)
+        left *= torch.eq(relation[pairs, node][:, None], relatives, out=allowed)
         left[pairs, :, node] = nothing
         choices.append((best, node, partner))
     best, node, partner = (torch.stack(column, 1) for column in zip(*choices, strict=True))

@@ -81,12 +81,12 @@ def ancestry(parent: Tensor) -> Tensor:
     return ancestors.view(torch.bool).view(*parent.shape, size).mT
 
 
-def kinship(parent: Tensor) -> Tensor:
+def relations(parent: Tensor) -> Tensor:
     """(..., n, n) float: u lies apart from v (0), above it (1) or below it (2), or is v (3)."""
     below = ancestry(parent).mT.view(torch.uint8)
-    kin = below.mT.contiguous().add_(below, alpha=2)
-    kin.diagonal(0, -2, -1).fill_(3)
-    return kin.float()
+    relation = below.mT.contiguous().add_(below, alpha=2)
+    relation.diagonal(0, -2, -1).fill_(3)
+    return relation.float()
 
 
 def nearest_ancestor(above: Tensor) -> Tensor:

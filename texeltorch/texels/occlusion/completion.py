@@ -19,7 +19,7 @@ START_ANGLES = 12  # turns from which a fit starts, each also mirrored; time gro
 RIVALS = (3, 2)  # starts that go on to each round of fitting and ordering
 START_GROWTH = 0.5  # how much wider than its visible part a texel starts, if all of its outline is hidden
 SPILL_COST = 20.0  # nats for a pose whose rim lies all on background; more trusts that no texel was missed
-STRAY_CHANCE = 0.02  # that an outline against background is the edge of a missed texel on top
+STRAY_PROBABILITY = 0.02  # that an outline against background is the edge of a missed texel on top
 DENT_WEIGHT = 1.5  # log-odds of lying under, for each noise unit of dent; a unit of overrun counts 1
 MOST_OVERRUN = 3.0  # noise units; caps the say of one badly fitted template
 LEAST_EVIDENCE = 1.0  # log-odds to report an order; more reports fewer pairs and fewer wrong ones
@@ -95,9 +95,9 @@ def _fit_and_order(
     texel, neighbour = contacts.pairs.unbind(1)
     shared = contacts.shared
 
-    def chance_hidden(evidence: Tensor) -> Tensor:
-        chance = (shared * evidence.sigmoid()).clamp(min=STRAY_CHANCE)
-        return torch.where(neighbour == UNSEEN, 1, chance)[contacts.pair]
+    def hidden_probability(evidence: Tensor) -> Tensor:
+        probability = (shared * evidence.sigmoid()).clamp(min=STRAY_PROBABILITY)
+        return torch.where(neighbour == UNSEEN, 1, probability)[contacts.pair]
 
     def best(poses: Poses, count: int) -> Poses:
         rim = to_picture(poses.matrix, 0.9 * shape[:, None, ::2]) + contacts.centre[:, None, None]
@@ -105,7 +105,7 @@ def _fit_and_order(
 
     solid = solid[texel - 1]
     dent = solid * contacts.dent(noise)
-    hidden = chance_hidden(DENT_WEIGHT * dent)
+    hidden = hidden_probability(DENT_WEIGHT * dent)
     radius = contacts.radius * (1 + START_GROWTH * hidden.mean(1))
     starts = F.pad(turns(START_ANGLES, scene.device) / radius[:, None, None, None], (0, 1))
     poses = fit(templates, kind, starts, contacts.points[:, ::4], hidden[:, ::4], 2 * noise, steps=2)
@@ -115,7 +115,7 @@ def _fit_and_order(
         overrun = contacts.mean(-pose.offset[:, 0] / noise[:, None]).clamp(min=0)
         overrun = (overrun - contacts.other_side(overrun)).clamp(-MOST_OVERRUN, MOST_OVERRUN)
         evidence = DENT_WEIGHT * dent + overrun
-        hidden = chance_hidden(evidence)
+        hidden = hidden_probability(evidence)
     under = shared & (evidence > LEAST_EVIDENCE) & (overrun > 0)
 
     # An odd-shaped texel among touching ones also fits the template badly. So a texel counts as hidden only
