@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from tests.texels.views import forest_of
 from tests.trees.reference import ancestors, compatible, random_parent
 from texeltorch.trees.forest import Forest
 from texeltorch.trees.grafting import can_move, graft, prune
@@ -47,7 +46,7 @@ def test_forest_takes_higra_order():
 
 
 def test_forest_holds_no_padding():
-    forest = forest_of(Subtrees.concatenate([single([-1]), single([-1, 0, 1])]))
+    forest = Subtrees.concatenate([single([-1]), single([-1, 0, 1])]).forest()
     assert (forest.source.tolist(), forest.parent.tolist()) == ([0, 3, 4, 5], [-1, -1, 1, 2])
 
 
