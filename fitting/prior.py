@@ -14,7 +14,8 @@ import cv2
 import torch
 from torch import Tensor
 
-from fitting.scenes.scene import draw_scene
+from fitting.scenes.draws import Draws
+from fitting.scenes.scene import HARD, draw_scene
 from texeltorch.network.training import targets_of, train
 from texeltorch.network.unet import PRIOR, Network
 from texeltorch.views.exposure import Exposure
@@ -31,7 +32,9 @@ def draw(count: int, seed: int, hard: bool = False) -> Tensor:
     """(count, 6, SIDE, SIDE) uint8: colours and targets."""
     scenes = torch.empty(count, 6, SIDE, SIDE, dtype=torch.uint8)
     for number in range(count):
-        scene = draw_scene(seed, number, (SIDE, SIDE), RADII, hard)
+        scene = draw_scene(
+            seed, number, (SIDE, SIDE), RADII, Draws(seed, number, 2).pick(HARD) if hard else ()
+        )
         scenes[number, :3] = torch.from_numpy(scene.pixels).permute(2, 0, 1)
         scenes[number, 3:] = (255 * targets_of(torch.from_numpy(scene.things)[None])[0]).round()
     return scenes

@@ -9,19 +9,20 @@ from torch import Tensor
 
 from fitting.perceptrons import Rows
 from fitting.scenes.draws import Draws
-from fitting.scenes.scene import Scene, draw_scene
+from fitting.scenes.scene import HARD, Scene, draw_scene
 from fitting.scenes.vessels import in_a_vessel
-from fitting.truth import best_match
 from texeltorch.images.picture import Picture
 from texeltorch.segmentation.candidates import Candidates
 from texeltorch.segmentation.segmenters import Segmenter
 from texeltorch.texels.law import COLOUR, LOOK_UNITS, PATTERN, Law
 from texeltorch.texels.reading import read, zooms_of
 from texeltorch.texels.scoring import Perceptron
-from texeltorch.views.pyramid import Pyramid, sampled
+from texeltorch.views.pyramid import Pyramid
 
 SHAPES = ((224, 288), (176, 208), (224, 288), (320, 384))
 RADII = (3.5, 46.0)  # px
+# The prior has seen none of these, and often takes their parts for things.
+ASSEMBLED: dict[tuple[str, ...], float] = {("bold", "seams"): 11, ("bold", "seams", "loose"): 6, ("rows",): 2}
 ROWS = 400  # of a scene and step, at most
 
 
@@ -37,7 +38,8 @@ class Reading:
 
 def scenes(seed: int, count: int) -> Iterator[tuple[Scene, Pyramid]]:
     for number in range(count):
-        scene = draw_scene(seed, number, SHAPES[number % len(SHAPES)], RADII, hard=True)
+        forced = Draws(seed, number, 2).pick(HARD | ASSEMBLED)
+        scene = draw_scene(seed, number, SHAPES[number % len(SHAPES)], RADII, forced)
         scene = in_a_vessel(scene, Draws(seed, number, 1)) if number % 9 == 0 else scene
         yield scene, Pyramid(Picture(scene.pixels))
 
@@ -51,19 +53,15 @@ def some(features: dict[str, Tensor], target: Tensor) -> Rows:
 
 def readings(segmenter: Segmenter, region: Perceptron, seed: int, count: int) -> Iterator[Reading]:
     for scene, pyramid in scenes(seed, count):
-        zooms, levels, matches = zooms_of(pyramid, segmenter), [], []
+        zooms = zooms_of(pyramid, segmenter)
         area = torch.from_numpy(scene.texels).flatten().bincount()[1:]
         width = 2 * math.sqrt(float(area[area > 0].float().quantile(0.25)) / math.pi) if area.any() else 0
         if torch.rand(()) < 0.5:  # as at extraction, where the finest zooms are left out for large texels
             zooms = [zoom for zoom in zooms if zoom * width < 30] or zooms[-1:]
-        for zoom in zooms:
-            levels.append(level := read(pyramid, zoom, segmenter, region))
-            (grid,) = level.grids
-            matches.append(
-                best_match(level.masks, level.area * zoom**2, sampled(scene.texels, grid.window, grid.shape))
-            )
-        if len(candidates := Candidates.concatenate(levels)):
-            yield Reading(pyramid, candidates, *map(torch.cat, zip(*matches, strict=True)))
+        if len(
+            candidates := Candidates.concatenate([read(pyramid, zoom, segmenter, region) for zoom in zooms])
+        ):
+            yield Reading(pyramid, candidates, *candidates.best_match(scene.texels))
 
 
 def taught_law(reading: Reading) -> Law | None:

@@ -49,7 +49,12 @@ def fit_candidate(read: list[Reading]) -> Perceptron:
         law = taught_law(reading)
         # A picture without texels is judged by the law of some other scene.
         for one in (None, law) if law or reading.iou.any() else (None, last and Law.joined([last])):
-            rows.append(some(candidate_features(reading.candidates, one), quality(reading.iou)))
+            rows.append(
+                some(
+                    candidate_features(reading.candidates, one),
+                    quality(reading.iou),
+                )
+            )
         last = law or last
     return fit_perceptron(rows, (64, 32), 8000)
 
@@ -57,7 +62,7 @@ def fit_candidate(read: list[Reading]) -> Perceptron:
 def fit(refine: bool, count: int, seed: int, with_unions: int = 300) -> Scorer:
     """Each step is fitted to what the steps before it leave. The prior has seen none of these scenes."""
     torch.manual_seed(seed)
-    segmenter = Segmenter(Network.prior(torch.device("cpu")) if refine else None)
+    segmenter = Segmenter(Network.prior(torch.device("cpu")).frozen() if refine else None)
     region = fit_region(segmenter, 1000 + seed, count // 8 + 1)
     read = list(readings(segmenter, region, 2000 + seed, count))
     candidate = fit_candidate(read)

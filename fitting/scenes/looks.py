@@ -1,7 +1,7 @@
 """What a species looks like: its colours, markings, surface and shading."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,26 @@ class Pixels:
     depth: NDArray  # (P,) the same, from 0 to 1
     slope: NDArray  # (P,) complex
     ground: NDArray  # (P, 3) what lies behind
+    piece: NDArray | int = 0  # (P,) which of a thing's few sorts of piece it belongs to
+
+
+def assembled(draws: Draws, pixels: Pixels, limbs: int, radius: NDArray) -> Pixels:
+    """The things as if made of pieces, each edged and shaded like a thing: in a row, or round a core."""
+    place = pixels.place
+    if limbs or draws.chance(0.2):
+        count, core = limbs or draws.whole(3, 8), draws.chance(0.7) * draws.uniform(0.15, 0.4)
+        between = abs((np.angle(place) * count / math.tau) % 1 - 0.5) * math.tau / count * abs(place)
+        piece = (abs(place) < core).astype(int)
+        seam = np.minimum(abs(abs(place) - core), between + piece)
+    else:
+        axis = place.real if draws.chance(0.7) else place.imag
+        cuts = draws.pick({1: 6, 2: 2, 3: 1, 5: 1})
+        cut = np.linspace(-1, 1, cuts + 2)[1:-1] + draws.normal(0, 0.12)
+        piece, seam = np.searchsorted(cut, axis) % 2, abs(axis[:, None] - cut).min(1)
+    inset = np.minimum(pixels.inset, 0.4 + seam * radius).astype(np.float32)
+    deepest = np.ones(pixels.thing.max() + 1, np.float32)
+    np.maximum.at(deepest, pixels.thing, inset)
+    return replace(pixels, inset=inset, depth=inset / deepest[pixels.thing], piece=piece)
 
 
 def paint(
@@ -31,6 +51,11 @@ def paint(
     `bold` ones have markings that are stronger than their outlines."""
     count = int(pixels.thing.max()) + 1
     colours = np.tile(base, (len(pixels.thing), 1))
+    if "seams" in draws.forced:
+        is_plain, bold = draws.chance(0.45), False
+        mix(colours, draws.colour(), np.zeros(len(colours)) + pixels.piece * (not is_plain))
+        groove = np.exp(-((pixels.inset / draws.log_uniform(1, 1.5 + 0.15 * radius)) ** 2))
+        colours *= (1 - draws.uniform(0.5 * is_plain, 0.9) * groove)[:, None]
     for _ in range(draws.pick({1: 4, 2: 4, 3: 2}) if bold else draws.pick({0: 55, 1: 30, 2: 15})):
         colour = draws.colour() if draws.chance(0.55 if bold else 0.3) else draws.colour_near(base)
         if "ground-coloured" in draws.forced:
@@ -49,6 +74,7 @@ def paint(
             colour,
             draws.uniform(0.6, 1.3) * broken * np.exp(-(((pixels.inset - 0.5) / thickness) ** 2)),
         )
+    bold |= "seams" in draws.forced
     tint = draws.normals(count, 1) * draws.log_uniform(0.02, 0.15 if bold else 0.4) + draws.normals(
         count, 3
     ) * draws.log_uniform(0.004, 0.07 if bold else 0.2)

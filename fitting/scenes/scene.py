@@ -10,7 +10,7 @@ from skimage.segmentation import find_boundaries
 from fitting.scenes import clutter
 from fitting.scenes.draws import Draws, Shape, blur, grid, mix
 from fitting.scenes.layouts import Layout, Species, lay_out
-from fitting.scenes.looks import Pixels, paint
+from fitting.scenes.looks import Pixels, assembled, paint
 from fitting.scenes.shapes import draw_family
 
 # What is rare by chance and easily mistaken, and how often each is drawn among the hard scenes.
@@ -34,12 +34,14 @@ class Scene:
     texels: NDArray  # the same, without the things that occur once
 
 
-def draw_scene(seed: int, number: int, shape: Shape, radii: tuple[float, float], hard: bool = False) -> Scene:
+def draw_scene(
+    seed: int, number: int, shape: Shape, radii: tuple[float, float], forced: tuple[str, ...] = ()
+) -> Scene:
     """Scene `number` of the series `seed`. Its things have a typical radius within `radii`, in px.
 
-    With `hard`, over half of the scenes are of the kinds in HARD.
+    The options that `forced` names always come up.
     """
-    draws = Draws(seed, number, forced=Draws(seed, number, 2).pick(HARD) if hard else ())
+    draws = Draws(seed, number, forced=forced)
     while not _is_legible(scene := _draw(draws, shape, radii)):
         pass
     return scene
@@ -132,6 +134,8 @@ def _painted(draws: Draws, layout: Layout, species: list[Species], light: comple
         inset = layout.inset[at]
         pixels = Pixels(thing, place, offset, inset, inset / deepest[thing], layout.slope[at], ground[at])
         if one.family is species[0].family:
+            if "seams" in draws.forced:
+                pixels = assembled(Draws(first_look, 1), pixels, one.family.limbs, radius[thing])
             image[at] = paint(
                 Draws(first_look, forced=draws.forced),
                 pixels,

@@ -21,9 +21,12 @@ class Family:
 
     sample: Callable[[], list[NDArray]]
     elongation: float
+    limbs: int = 0  # that stand evenly all round it
 
 
 def draw_family(draws: Draws) -> Family:
+    if "seams" in draws.forced:
+        return draws.pick({_rounded: 3, _angular: 1, _oblong: 4, _limbed: 3})(draws)
     return draws.pick({_rounded: 31, _angular: 17, _oblong: 25, _slender: 12, _limbed: 11, _fused: 4})(draws)
 
 
@@ -139,6 +142,7 @@ def _limbed(draws: Draws) -> Family:
     return Family(
         lambda: [body, *(root + limb * np.exp(sway * complex(*draws.normals(2))) for root, limb in limbs)],
         elongation**0.5,
+        len(limbs) * (elongation == 1),
     )
 
 

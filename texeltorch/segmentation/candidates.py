@@ -133,23 +133,30 @@ class Candidates:
             finest = finest.maximum(zoom * within)
         return finest
 
-    @property
-    def _frames(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Each (N, 2, 1): where a candidate's view starts, its size, and the size of its pixels."""
+    def _frames(self, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each (n, 2, 1): where the view of each of these starts, its size, and the size of its pixels."""
         corner, size, span = torch.tensor(
             [([side.start for side in window], shape, shape_of(window)) for window, shape, _ in self.grids]
-        )[self.grid, :, :, None].unbind(1)
+        )[self.grid[index], :, :, None].unbind(1)
         return corner, size, span / size
 
-    def _probes(self, count: int) -> Tensor:
-        """(N, 2, count) points spread evenly over each candidate."""
-        (corner, size, step), pixels = self._frames, self.masks.sample(count)
+    def probes(self, count: int, index: Tensor | None = None) -> Tensor:
+        """(n, 2, count) points spread evenly over each of these candidates, or of all."""
+        pixels = (self.masks if index is None else self.masks[index]).sample(count)
+        corner, size, step = self._frames(torch.arange(len(self)) if index is None else index)
         return (torch.stack([pixels // size[:, 1], pixels % size[:, 1]], 1) + 0.5) * step + corner
+
+    def hold(self, index: Tensor, points: Tensor) -> Tensor:
+        """(n, P) whether each of these candidates holds each of its points (n, 2, P)."""
+        corner, size, step = self._frames(index)
+        place = ((points - corner) / step).floor().long()
+        in_view = ((place >= 0) & (place < size)).all(1)
+        return self.masks.hold(index[:, None], place[:, 0] * size[:, 1] + place[:, 1]) & in_view
 
     def best_match(self, labels: np.ndarray) -> tuple[Tensor, Tensor]:
         """For each, the label of the picture's label image that it overlaps most, and their IoU."""
         truth = torch.from_numpy(labels)
-        seen = truth[*self._probes(3 * PROBES).long().unbind(1)].long()
+        seen = truth[*self.probes(3 * PROBES).long().unbind(1)].long()
         label = seen.mode(1).values
         area = truth.flatten().bincount()[label]
         shared = torch.minimum((seen == label[:, None]).float().mean(1) * self.area, area)
@@ -170,14 +177,10 @@ class Candidates:
         ).all(1)
         smaller, larger = smaller[kept], larger[kept]
 
-        (corner, size, step), probes = self._frames, self._probes(PROBES)
-        shares = []
-        for inner, outer in zip(smaller.split(PAIRS_AT_ONCE), larger.split(PAIRS_AT_ONCE), strict=True):
-            place = ((probes[inner] - corner[outer]) / step[outer]).floor().long()
-            in_view = ((place >= 0) & (place < size[outer])).all(1)
-            held = self.masks.hold(outer[:, None], place[:, 0] * size[outer, 1] + place[:, 1])
-            shares.append((held & in_view).float().mean(1))
-        share = torch.cat(shares)
+        probes, chunks = self.probes(PROBES), (one.split(PAIRS_AT_ONCE) for one in (smaller, larger))
+        share = torch.cat(
+            [self.hold(outer, probes[inner]).float().mean(1) for inner, outer in zip(*chunks, strict=True)]
+        )
         smaller, larger, share = smaller[share > 0], larger[share > 0], share[share > 0]
         back = share * self.area[smaller] / self.area[larger]
         return Overlaps(

@@ -19,9 +19,7 @@ NOISE = 0.3  # deviations added to each feature, as the next picture will differ
 UNCLAIMED = 0.3  # of its own probability is the target of a candidate that lies on no texel
 
 
-def adapted(
-    scorer: Scorer, surveys: Sequence[Survey], are_true: bool, unclaimed: float = UNCLAIMED
-) -> Scorer:
+def adapted(scorer: Scorer, surveys: Sequence[Survey], unclaimed: float = UNCLAIMED) -> Scorer:
     """The scorer, with its second step drawn towards the texels of these pictures."""
     step, tables, targets = scorer.candidate, [], []
     for survey in surveys:
@@ -30,7 +28,7 @@ def adapted(
             tables.append(table_of(candidate_features(survey.candidates, known), step.names))
             targets.append(quality(iou).where(~iou.isnan(), unclaimed * step.of_table(tables[-1]).sigmoid()))
     table, target, generator = torch.cat(tables), torch.cat(targets), torch.Generator().manual_seed(0)
-    steps, rate = ON_TRUE_LABELS if are_true else ON_PSEUDO_LABELS
+    steps, rate = ON_TRUE_LABELS if surveys[0].is_labelled else ON_PSEUDO_LABELS
     noise = NOISE * step.deviation * torch.randn(BATCH, table.shape[1], generator=generator)
     batches = torch.randint(len(table), (steps, BATCH), generator=generator)
     return replace(scorer, candidate=step.trained((table[at] + noise, target[at], rate) for at in batches))

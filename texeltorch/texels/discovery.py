@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from texeltorch.images.annotations import Annotation
 from texeltorch.network.examples import Examples
 from texeltorch.network.tuning import suitability
 from texeltorch.segmentation.candidates import Candidates
 from texeltorch.segmentation.segmenters import Segmenter
 from texeltorch.texels.law import Law
 from texeltorch.texels.levels import SPENT, choose
-from texeltorch.texels.reading import read, zooms_of
+from texeltorch.texels.reading import read, zoom_for, zooms_of
 from texeltorch.texels.scoring import NESTED, TWIN, Scorer
 from texeltorch.texels.selection import SHARED, select
 from texeltorch.texels.supervision import Outlines
@@ -46,9 +47,11 @@ class Survey:
         scorer: Scorer,
         law: Law | None = None,
         widest: float = math.inf,
+        finest: float = math.inf,
     ) -> "Survey":
         """Read, and score by the `law` if there is one yet. Nothing is taken."""
         zooms = zooms_of(pyramid, segmenter)
+        zooms = [zoom for zoom in zooms if zoom < finest * segmenter.zoom_step] or zooms[-1:]
         windows = [around(centre, SURVEY_PIXELS / zoom**2, pyramid.whole) for zoom in zooms]
         levels = [
             read(pyramid, zoom, segmenter, scorer.region, widest, window)
@@ -65,9 +68,22 @@ class Survey:
         )
 
     def again(self, segmenter: Segmenter, scorer: Scorer, law: Law | None) -> "Survey":
-        """The same windows, as another segmenter reads them."""
-        survey = Survey.of(self.pyramid, self.centre, segmenter, scorer, law, self.widest)
+        """As another segmenter reads the picture, no more finely than its texels call for."""
+        diameters = torch.cat(
+            [
+                self.candidates.diameter[self.texels],
+                self.outlines.diameter if self.outlines else self.scores[:0],
+            ]
+        )
+        finest = zoom_for(diameters.quantile) if len(diameters) else math.inf
+        survey = Survey.of(self.pyramid, self.centre, segmenter, scorer, law, self.widest, finest)
         return replace(survey, outlines=self.outlines)
+
+    def traced(self, index: Tensor) -> Outlines:
+        """These candidates, as if a user had outlined them and no others."""
+        height, width = self.pyramid.picture.shape
+        labels = self.candidates.paint(index, (slice(0, height), slice(0, width)), (height, width))
+        return Outlines.of(self.pyramid, Annotation(labels.numpy()), is_partial=True)
 
     def outlined(self) -> "Survey":
         """With the user's outlines as texels, in place of any that they contradict."""
@@ -100,9 +116,14 @@ class Survey:
         given = self.outlines.overlap(self.candidates) if self.outlines else iou
         return given.where(~given.isnan(), iou)
 
-    def rescored(self, scorer: Scorer, law: Law) -> "Survey":
+    def rescored(self, scorer: Scorer, law: Law | None) -> "Survey":
         """The same candidates under another law."""
         return replace(self, scores=scorer.scores(self.candidates, law, self.widest < math.inf))
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether a user has outlined all its texels."""
+        return self.outlines is not None and not self.outlines.is_partial
 
     @property
     def wholeness(self) -> Tensor:
@@ -149,6 +170,10 @@ def decided(surveys: Sequence[Survey], floor: float = 0.0) -> list[Survey]:
     """The surveys, with the texels of the levels that pay."""
     choices = choose([one.candidates for one in surveys], [one.scores - floor for one in surveys])
     return [replace(one, texels=texels).outlined() for one, texels in zip(surveys, choices, strict=True)]
+
+
+def has_texels(surveys: Sequence[Survey]) -> bool:
+    return any(len(one.texels) for one in surveys)
 
 
 def law_of(surveys: Sequence[Survey]) -> Law:

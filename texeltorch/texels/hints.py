@@ -12,7 +12,7 @@ from texeltorch.errors import TexeltorchError
 from texeltorch.segmentation.candidates import Candidates
 from texeltorch.segmentation.segmenters import Segmenter
 from texeltorch.settings import LearnSettings
-from texeltorch.texels.discovery import Survey, decided, law_of
+from texeltorch.texels.discovery import Survey, decided, has_texels, law_of
 from texeltorch.texels.law import Law, coordinates
 from texeltorch.texels.levels import LEVEL_MEMBERS, SPENT, SURE, Level
 from texeltorch.texels.scoring import ABSENT, Scorer
@@ -28,39 +28,54 @@ THUMBNAIL = 240  # px, the longest side
 
 def hinted(
     surveys: list[Survey], settings: LearnSettings, segmenter: Segmenter, scorer: Scorer
-) -> tuple[list[Survey], float]:
-    """The texels that are like those which the hints point at, and the diameter that none may pass."""
+) -> list[Survey]:
+    """The surveys under the hints.
+
+    Boxes round whole things become outlines on the first picture. A diameter, or boxes round parts of the
+    things that were found, limit the search to that size.
+    """
     first = surveys[0]
-    found = anchors(first, settings, first.texels) if settings.examples else first.texels[:0]
-    if len(found) == len(settings.examples or [0]) and _is_usual(
-        float(first.candidates.diameter[found].max()), surveys
+    if settings.examples and len(found := anchors(first, settings, first.texels)) == len(settings.examples):
+        return [replace(first, outlines=first.traced(found)), *surveys[1:]]
+    if (
+        settings.diameter
+        and not settings.examples
+        and has_texels(surveys)
+        and _is_usual(settings.diameter, surveys)
     ):
-        law = law_of([replace(first, texels=found)]).scaled(math.nan)
-        return decided([one.rescored(scorer, law) for one in surveys]), math.inf
-    if settings.diameter and not settings.examples and any(len(one.texels) for one in surveys):
-        if _is_usual(settings.diameter, surveys):
-            return surveys, math.inf  # the hint names the level that was chosen anyway
+        return surveys  # the hint names the level that was chosen anyway
 
     # The network does not outline what it takes for parts, so the weightless hierarchies are asked too.
     rivals = [(one, segmenter, scorer) for one in (surveys[:1] if settings.examples else surveys)]
     if segmenter.network:
         plain = Segmenter(None), Scorer.shipped(False)
         rivals += [(Survey.of(one.pyramid, one.centre, *plain), *plain) for one, *_ in rivals]
-    first, segmenter, scorer = max(rivals, key=lambda rival: _merit(rival[0], settings))
-    if not len(found := anchors(first, settings)):
+    best, segmenter, scorer = max(rivals, key=lambda rival: _merit(rival[0], settings))
+    if not len(found := anchors(best, settings)):
         if settings.examples:
             raise TexeltorchError(
                 "examples: no box holds a texel; each is [x0,y0,x1,y1], tight round one texel"
             )
-        return [], math.inf
-    law = Law.joined([Law.of(first.candidates, torch.zeros_like(first.scores).index_fill_(0, found, 1))])
+        return []
+    if settings.examples and not _are_parts(best.candidates, found, first):
+        return [replace(first, outlines=best.traced(found)), *surveys[1:]]
+    law = Law.joined([Law.of(best.candidates, torch.zeros_like(best.scores).index_fill_(0, found, 1))])
     diameter = settings.diameter or law.diameter(0.5)
-    are_parts = any(
+    is_less = any(
         len(one.texels) and one.candidates.diameter[one.texels].median() > diameter for one in surveys
     )
-    narrowest, widest = diameter / SLACK**2, diameter * (SLACK if are_parts else SLACK**3)
+    narrowest, widest = diameter / SLACK**2, diameter * (SLACK if is_less else SLACK**3)
     surveys = [Survey.of(one.pyramid, one.centre, segmenter, scorer, law, widest) for one in surveys]
-    return decided([_near(one, narrowest) for one in surveys]), widest
+    return decided([_near(one, narrowest) for one in surveys])
+
+
+def _are_parts(candidates: Candidates, index: Tensor, survey: Survey) -> bool:
+    """Whether most of these candidates lie within much larger texels of the survey."""
+    holds = survey.candidates.hold(
+        survey.texels, candidates.centre[index].T.expand(len(survey.texels), -1, -1)
+    )
+    is_larger = survey.candidates.diameter[survey.texels, None] > SLACK * candidates.diameter[index]
+    return bool((holds & is_larger).any(0).float().mean() > 0.5)
 
 
 def _is_usual(diameter: float, surveys: Sequence[Survey]) -> bool:

@@ -41,7 +41,7 @@ class Level:
 
 def choose(pictures: Sequence[Candidates], scores: Sequence[Tensor]) -> list[Tensor]:
     """The texels of each picture, disjoint and the surest first. All are empty if nothing repeats."""
-    members = [_distinct(candidates, own, SURE) for candidates, own in zip(pictures, scores, strict=True)]
+    members = [distinct(candidates, own, SURE) for candidates, own in zip(pictures, scores, strict=True)]
     places = [coordinates(candidates) for candidates in pictures]
     points = torch.cat([place[member] for place, member in zip(places, members, strict=True)])
     if len(points) <= SPENT:
@@ -83,7 +83,7 @@ def _compete(
     return texels[scores[texels].argsort(descending=True, stable=True)], tally
 
 
-def _distinct(candidates: Candidates, scores: Tensor, floor: float) -> Tensor:
+def distinct(candidates: Candidates, scores: Tensor, floor: float) -> Tensor:
     """(N,) bool: above `floor`, and the best reading of its thing."""
     pairs, rank = candidates.overlaps, scores.argsort(stable=True).argsort()
     beaten = pairs.one[(pairs.iou > TWIN) & (rank[pairs.other] > rank[pairs.one])]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import SupportsFloat
 
 import numpy as np
 import torch
@@ -21,6 +22,9 @@ MOST_COVER = 5.0  # times that a view's candidates may cover it; the work on the
 HOPELESS = -3.5  # log-odds under which a region is no candidate; lower finds a little more, slowly
 NEAR_COPY = 0.85  # of a region that has this share of its parent, and the parent, only the better is kept
 PLACE = 0.35  # in widths, and in log area: regions that agree so closely in place and size are copies
+# Quantiles of the texels' diameters, and the px that each must have at the finest zoom. More is truer, and
+# slower as its square.
+LEAST_WIDTHS = {0.1: 16.0, 0.5: 27.0}
 
 Judge = Callable[[Features], Tensor]
 
@@ -31,6 +35,11 @@ def zooms_of(pyramid: Pyramid, segmenter: Segmenter) -> list[float]:
         max(1.0, segmenter.finest_zoom * min(pyramid.shape) / COARSEST_SIDE), segmenter.zoom_step
     )
     return [segmenter.finest_zoom / segmenter.zoom_step**step for step in range(1 + int(steps))]
+
+
+def zoom_for(quantile: Callable[[float], SupportsFloat]) -> float:
+    """The least that shows texels well, from the quantiles of their diameters."""
+    return max(width / float(quantile(share)) for share, width in LEAST_WIDTHS.items())
 
 
 def read(

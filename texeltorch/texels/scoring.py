@@ -80,9 +80,11 @@ class Scorer:
     texel: Perceptron  # is this chosen candidate right? Also from its parts' similarity to the union
 
     def scores(self, candidates: Candidates, law: Law | None, parts: bool = False) -> Tensor:
-        """(N,) by the second step. It was fitted on whole things; if a hint has chosen `parts` of things
-        instead, their looks must make up for that."""
-        features = candidate_features(candidates, law)
+        """(N,) by the second step."""
+        return self.weigh(candidate_features(candidates, law), parts)
+
+    def weigh(self, features: Features, parts: bool) -> Tensor:
+        """The step was fitted on whole things. If a hint has chosen `parts`, their looks must make up for that."""
         if not parts:
             return self.candidate(features)
         lead = features["likeness of looks"] - features["usual likeness of looks"].clamp(min=-2)
