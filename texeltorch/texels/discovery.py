@@ -18,11 +18,13 @@ from texeltorch.texels.reading import read, zoom_for, zooms_of
 from texeltorch.texels.scoring import NESTED, TWIN, Scorer
 from texeltorch.texels.selection import SHARED, select
 from texeltorch.texels.supervision import Outlines
-from texeltorch.views.pyramid import Pyramid
+from texeltorch.views.filters import blur
+from texeltorch.views.pyramid import Pyramid, View
 from texeltorch.views.windows import around, shape_of
 
 LIKELY = -1.5  # nats from which a candidate is not taught as background
 DISPUTED = -2.0  # nats from which a whole keeps the texels within it from being taught
+TELLING = 2.0  # times commoner in the texels than elsewhere, from which a colour is not taught as background
 SURVEY_PIXELS = 420_000  # read at each zoom; more see more small texels, and cost time in proportion
 
 
@@ -160,10 +162,20 @@ class Survey:
         for (window, shape, zoom), own in zip(candidates.grids, merit, strict=True):
             if own > min(0.1, max(merit) / 2):
                 view, labels = self.pyramid.view(zoom, window), candidates.paint(texels, window, shape).long()
-                known = (labels > 0) | (candidates.paint(doubtful, window, shape) == 0)
+                known = (labels > 0) | ((candidates.paint(doubtful, window, shape) == 0) & ~_like_texels(view, labels > 0))
                 found = Examples(view, labels * view.valid, known & view.valid, self.wholeness[sure])
                 examples.append(given.over(found) if given else found)
         return examples
+
+
+def _like_texels(view: View, inside: Tensor) -> Tensor:
+    """(h, w) bool: the pixels whose colour is far commoner in the texels than elsewhere. Missed texels lie
+    among them, and to teach those as background would make sure that they are never found."""
+    colour = blur(view.exposure.near(view.rgb).standardise(view.rgb), 1)
+    colour = torch.stack([colour.mean(0), 2 * (colour[0] - colour[1]), 2 * (colour[2] - colour[1])])
+    cell = ((colour * 2.5 + 8).clamp(0, 15).long() * torch.tensor([256, 16, 1])[:, None, None]).sum(0)
+    within, outside = (cell[where].bincount(minlength=16**3) / (where.sum() + 1) for where in (inside, ~inside))
+    return (within > TELLING * outside)[cell]
 
 
 def decided(surveys: Sequence[Survey], floor: float = 0.0) -> list[Survey]:
