@@ -22,7 +22,9 @@ class Rows(NamedTuple):
     weight: float  # of each
 
 
-def fit_perceptron(scenes: Sequence[Rows], hidden: Sequence[int], steps: int) -> Perceptron:
+def fit_perceptron(
+    scenes: Sequence[Rows], hidden: Sequence[int], steps: int, noise: float = NOISE
+) -> Perceptron:
     """Logistic loss, by AdamW."""
     names = list(dict.fromkeys(name for rows in scenes for name in rows.features))
     table = torch.cat([table_of(rows.features, names) for rows in scenes])
@@ -36,12 +38,12 @@ def fit_perceptron(scenes: Sequence[Rows], hidden: Sequence[int], steps: int) ->
     start = Perceptron(
         names, mean, deviation, [one.weight.data for one in layers], [one.bias.data for one in layers]
     )
-    noise = NOISE * deviation * torch.randn(8 * BATCH, len(names))
+    jitter = noise * deviation * torch.randn(8 * BATCH, len(names))
 
     def batch(step: int) -> tuple[Tensor, Tensor, float]:
         rows = torch.searchsorted(ends, torch.rand(BATCH, dtype=torch.float64) * ends[-1])
         rate = RATE * min(20 * (step + 1) / steps, 1 - step / steps)
-        return table[rows] + noise[torch.randint(len(noise), (BATCH,))], target[rows], rate
+        return table[rows] + jitter[torch.randint(len(jitter), (BATCH,))], target[rows], rate
 
     perceptron = start.trained(map(batch, range(steps)), DECAY)
     loss = F.binary_cross_entropy_with_logits(

@@ -1,9 +1,10 @@
-"""Fit the scorer on drawn scenes, for the prior's trees and for the weightless ones.
+"""Fit the scorer's first two steps on drawn scenes, for the prior's trees and for the weightless ones.
 
 python -m fitting.scorer [network] [weightless] [--scenes N] [--seed N] [--out FILE]
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -12,7 +13,6 @@ import torch
 from fitting.perceptrons import Rows, fit_perceptron
 from fitting.readings import ROWS, Reading, readings, scenes, some, taught_law
 from fitting.truth import best_match
-from fitting.unions import fit_texel
 from texeltorch.network.unet import Network
 from texeltorch.segmentation.segmenters import Segmenter
 from texeltorch.storage import to_state
@@ -59,14 +59,13 @@ def fit_candidate(read: list[Reading]) -> Perceptron:
     return fit_perceptron(rows, (64, 32), 8000)
 
 
-def fit(refine: bool, count: int, seed: int, with_unions: int = 300) -> Scorer:
+def fit(refine: bool, count: int, seed: int) -> Scorer:
     """Each step is fitted to what the steps before it leave. The prior has seen none of these scenes."""
     torch.manual_seed(seed)
     segmenter = Segmenter(Network.prior(torch.device("cpu")).frozen() if refine else None)
     region = fit_region(segmenter, 1000 + seed, count // 8 + 1)
-    read = list(readings(segmenter, region, 2000 + seed, count))
-    candidate = fit_candidate(read)
-    return Scorer(region, candidate, fit_texel(read[:with_unions], candidate))
+    candidate = fit_candidate(list(readings(segmenter, region, 2000 + seed, count)))
+    return replace(Scorer.shipped(refine), region=region, candidate=candidate)
 
 
 def main() -> None:

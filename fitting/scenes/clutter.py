@@ -79,6 +79,13 @@ def overlay(draws: Draws, image: NDArray) -> NDArray:
     return sheet > 0.5
 
 
+def page(draws: Draws, shape: Shape) -> NDArray:
+    """(H, W, 3) a label or a page of text."""
+    paper = np.tile(draws.uniform(0.7, 1) * np.exp(0.05 * draws.normals(3)), (*shape, 1))
+    mix(paper, draws.colour() * draws.uniform(0, 0.35), _lettering(draws, shape))
+    return blur(1 - paper if draws.chance(0.15) else paper, draws.uniform(0.3, 1))
+
+
 def _lettering(draws: Draws, shape: Shape, lines: bool = True) -> NDArray:
     size = draws.log_uniform(9, min(60, max(10, 0.8 * shape[0])))
     sheet, font = Image.new("L", shape[::-1]), ImageFont.load_default(size)

@@ -15,13 +15,19 @@ DECAY = 0.03  # of the weights, per unit of rate
 PLANE_WEIGHTS = (1.0, 2.0, 2.0)  # in the loss: inside, outline, depth
 
 
-def targets_of(labels: Tensor) -> Tensor:
-    """(B, 3, H, W) inside, outline and depth planes of (B, H, W) labels; 0 is the background."""
+def outlines_of(labels: Tensor) -> Tensor:
+    """(B, H, W) bool: the pixels on either side of a change in the labels."""
     outline = torch.zeros_like(labels, dtype=torch.bool)
     for axis in (1, 2):
         change = labels.diff(dim=axis) != 0
         for start in (0, 1):
             outline.narrow(axis, start, change.shape[axis]).logical_or_(change)
+    return outline
+
+
+def targets_of(labels: Tensor) -> Tensor:
+    """(B, 3, H, W) inside, outline and depth planes of (B, H, W) labels; 0 is the background."""
+    outline = outlines_of(labels)
     distances = np.stack([ndimage.distance_transform_edt(~plane) for plane in outline.cpu().numpy()])
     distance = (torch.from_numpy(distances).float().to(labels.device) + 0.5) * (labels > 0)
     deepest = distance.new_ones(int(labels.max()) + 1)

@@ -21,7 +21,7 @@ from texeltorch.views.enlarging import resize_labels
 from texeltorch.views.pyramid import View
 from texeltorch.views.windows import shape_of
 
-PROBES = 32  # pixels of a region by which its overlaps are measured; more are truer and slower
+PROBES = 24  # pixels of a region by which its overlaps are measured; more are truer and slower
 PAIRS_AT_ONCE = 1 << 16  # bounds the memory
 
 
@@ -156,7 +156,7 @@ class Candidates:
     def best_match(self, labels: np.ndarray) -> tuple[Tensor, Tensor]:
         """For each, the label of the picture's label image that it overlaps most, and their IoU."""
         truth = torch.from_numpy(labels)
-        seen = truth[*self.probes(3 * PROBES).long().unbind(1)].long()
+        seen = truth[*self.probes(4 * PROBES).long().unbind(1)].long()
         label = seen.mode(1).values
         area = truth.flatten().bincount()[label]
         shared = torch.minimum((seen == label[:, None]).float().mean(1) * self.area, area)
@@ -190,18 +190,18 @@ class Candidates:
             )
         )
 
-    def paint(self, index: Tensor, window: Window, shape: tuple[int, int]) -> Tensor:
-        """int32 labels 1, 2, ... of the given candidates in a window, resampled to `shape`, with smooth
-        outlines. The earlier keeps a pixel that two share."""
+    def paint(self, index: Tensor, window: Window, shape: tuple[int, int], smooth: bool = True) -> Tensor:
+        """int32 labels 1, 2, ... of the given candidates in a window, resampled to `shape`, with `smooth`
+        outlines or more quickly. The earlier keeps a pixel that two share."""
         labels, grids = torch.zeros(shape, dtype=torch.int32), self.grid[index]
         for number in grids.unique().tolist():
             grid, own = self.grids[number], (grids == number).nonzero()[:, 0]
             target, source = [], []
-            for span, limit, length, size in zip(grid.window, window, shape, grid.shape, strict=True):
-                scale, step = length / (limit.stop - limit.start), (span.stop - span.start) / size
+            for span, limit, length, side in zip(grid.window, window, shape, grid.shape, strict=True):
+                scale, step = length / (limit.stop - limit.start), (span.stop - span.start) / side
                 # Whole pixels of the view, so that only the part that the window shows is resampled.
                 first = max(0, math.floor((limit.start - span.start) / step))
-                last = min(size, math.ceil((limit.stop - span.start) / step))
+                last = min(side, math.ceil((limit.stop - span.start) / step))
                 source.append(slice(first, last))
                 target.append(
                     [round((span.start + end * step - limit.start) * scale) for end in (first, last)]
@@ -211,7 +211,12 @@ class Candidates:
                 continue
             drawn = F.pad(own + 1, (1, 0)).int()[self.masks[index[own]].paint(grid.shape)[tuple(source)]]
             there = labels[max(top, 0) : bottom, max(left, 0) : right]
-            new = resize_labels(drawn, (bottom - top, right - left))[max(-top, 0) :, max(-left, 0) :]
-            new = new[: there.shape[0], : there.shape[1]]
+            size = bottom - top, right - left
+            new = (
+                resize_labels(drawn, size)
+                if smooth
+                else F.interpolate(drawn[None, None].float(), size, mode="nearest-exact")[0, 0].int()
+            )
+            new = new[max(-top, 0) :, max(-left, 0) :][: there.shape[0], : there.shape[1]]
             torch.where((there == 0) | ((new > 0) & (new < there)), new, there, out=there)
         return labels

@@ -162,7 +162,10 @@ class Survey:
         for (window, shape, zoom), own in zip(candidates.grids, merit, strict=True):
             if own > min(0.1, max(merit) / 2):
                 view, labels = self.pyramid.view(zoom, window), candidates.paint(texels, window, shape).long()
-                known = (labels > 0) | ((candidates.paint(doubtful, window, shape) == 0) & ~_like_texels(view, labels > 0))
+                known = (labels > 0) | (
+                    (candidates.paint(doubtful, window, shape, smooth=False) == 0)
+                    & ~_like_texels(view, labels > 0)
+                )
                 found = Examples(view, labels * view.valid, known & view.valid, self.wholeness[sure])
                 examples.append(given.over(found) if given else found)
         return examples
@@ -174,7 +177,9 @@ def _like_texels(view: View, inside: Tensor) -> Tensor:
     colour = blur(view.exposure.near(view.rgb).standardise(view.rgb), 1)
     colour = torch.stack([colour.mean(0), 2 * (colour[0] - colour[1]), 2 * (colour[2] - colour[1])])
     cell = ((colour * 2.5 + 8).clamp(0, 15).long() * torch.tensor([256, 16, 1])[:, None, None]).sum(0)
-    within, outside = (cell[where].bincount(minlength=16**3) / (where.sum() + 1) for where in (inside, ~inside))
+    within, outside = (
+        cell[where].bincount(minlength=16**3) / (where.sum() + 1) for where in (inside, ~inside)
+    )
     return (within > TELLING * outside)[cell]
 
 

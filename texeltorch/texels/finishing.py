@@ -131,7 +131,7 @@ def judge(
     kinds: Sequence[Kind], scored: Scored, chosen: Tensor, painted: Painted, parts: bool
 ) -> tuple[Tensor, Features]:
     """The kind (N,) of each chosen candidate, from 0, and all that `Scorer.texel` weighs."""
-    candidates, scores, scale = scored
+    candidates, scores, scale, _ = scored
     roots = roots_of(candidates, chosen, scale)
     is_grey, was_grey = painted.pyramid.picture.is_grey, bool(kinds[0].root_mean[CHROMA].isnan().any())
     if is_grey:

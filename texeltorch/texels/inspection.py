@@ -5,7 +5,7 @@ import math
 import torch.nn.functional as F
 from torch import Tensor
 
-from texeltorch.network.training import targets_of
+from texeltorch.network.training import outlines_of
 from texeltorch.network.unet import Network
 from texeltorch.segmentation.candidates import Candidates
 from texeltorch.segmentation.segmenters import Features
@@ -30,10 +30,29 @@ SURENESS = (
 )
 LOOKS = ("lightness", "green-red", "blue-yellow", "contrast", "edges within", "elongation")
 LIKENESS = ("colour", "shape", "pattern", "embedding", "size")
+APPEARANCE = (
+    *LOOKS,
+    "brightness",
+    "redness",
+    "blueness",
+    "spread",
+    "skew",
+    "detail",
+    "texels against the picture",
+)
+COMPLETENESS = (
+    "count",
+    "cover",
+    "rejected",
+    "rejected area",
+    "things outside",
+    "centres outside",
+    "small things outside",
+)
 FLOOR = -3.0  # nats from which a candidate that was not taken counts as a possible miss
 WIDTHS = (20, 36, 11)  # px at which the prior is shown the median texel; the others only if it has doubts
 VOUCHED = 0.85  # mean `inside` on the better texels, which leaves no doubt
-WINDOW, FINE_WINDOW = 50_000, 12_000  # px that the prior is shown, and of a closer look for small things
+WINDOW, FINE_WINDOW = 36_000, 12_000  # px that the prior is shown, and of a closer look for small things
 
 
 def inspect(
@@ -84,7 +103,7 @@ def _second_opinion(pyramid: Pyramid, prior: Network, candidates: Candidates, te
         view = pyramid.view(zoom, around(centre, pixels / zoom**2, pyramid.whole))
         planes = prior.predict(prior.input_of(view.rgb, view.exposure))[0].sigmoid() * view.valid
         is_peak = (planes[2] == F.max_pool2d(planes[2:], 7, 1, 3)[0]) & (planes[2] > 0.55)
-        return planes, candidates.paint(texels, view.window, view.shape).long(), is_peak
+        return planes, candidates.paint(texels, view.window, view.shape, smooth=False).long(), is_peak
 
     findings: Features = {}
     for width in WIDTHS:
@@ -94,7 +113,7 @@ def _second_opinion(pyramid: Pyramid, prior: Network, candidates: Candidates, te
             (labels.flatten().bincount(planes[0].flatten(), 2) / area)[1:].nanquantile(0.75).nan_to_num()
         )
         if not findings or vouched > findings["vouched"]:
-            outline, peaks = targets_of(labels[None])[0, 1] > 0, labels[is_peak].bincount(minlength=len(area))
+            outline, peaks = outlines_of(labels[None])[0], labels[is_peak].bincount(minlength=len(area))
             count = (area[1:] > 0).sum()
             findings = {
                 "vouched": vouched,
@@ -108,6 +127,10 @@ def _second_opinion(pyramid: Pyramid, prior: Network, candidates: Candidates, te
             density = count * zoom**2 / labels.numel()
         if vouched > VOUCHED:
             break
+    if (
+        max(grid.zoom for grid in candidates.grids) > 0.9
+    ):  # the search itself was fine enough for small things
+        return findings | {"small things outside": findings["centres outside"]}
     _, labels, is_peak = look(zoom := min(math.sqrt(2), 3 * WIDTHS[0] / float(diameter)), FINE_WINDOW)
     outside = (labels[is_peak] == 0).sum() * zoom**2 / labels.numel()
     return findings | {"small things outside": outside / (outside + density + 1e-9)}

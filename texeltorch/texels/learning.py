@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from texeltorch.devices import own_numerics, pick_device
-from texeltorch.errors import TexeltorchError
+from texeltorch.errors import NothingRepeatsError, TexeltorchError
 from texeltorch.images.annotations import annotations_of, kind_names_of
 from texeltorch.images.options import ReadSettings
 from texeltorch.images.read import as_pictures
@@ -26,6 +26,7 @@ from texeltorch.texels.similarity import pair_similarity
 from texeltorch.texels.sorting import Sample
 from texeltorch.texels.teaching import Progress, Taught, teach
 from texeltorch.texels.union import MOST_MEMBERS, TreeUnion, grow_union
+from texeltorch.texels.verdict import FAILED, Assessor, compared
 from texeltorch.trees.subtrees import Subtrees
 
 log = logging.getLogger("texeltorch")
@@ -51,6 +52,16 @@ def learn(images: Any, labels: Any = None, progress: Progress | None = None, **o
 
 @own_numerics()
 def model_of(taught: Taught, settings: LearnSettings) -> TexelModel:
+    """The model, unless it was learned unaided and fails on its own picture, as with clouds or a portrait."""
+    survey = taught.surveys[0]
+    own = Assessor.shipped(settings.refine).f_measure(compared(taught.usual, taught.usual)).sigmoid()
+    if own < FAILED and not (settings.has_hint or survey.outlines):
+        raise NothingRepeatsError(f"nothing repeats in {survey.pyramid.picture.name}: no texel to learn")
+    return assembled(taught, settings)
+
+
+@own_numerics()
+def assembled(taught: Taught, settings: LearnSettings) -> TexelModel:
     """The law and the kinds of the texels that were found."""
     log.info("Sorting the texels into kinds, and uniting each")
     surveys = taught.surveys
@@ -67,6 +78,8 @@ def model_of(taught: Taught, settings: LearnSettings) -> TexelModel:
         kinds=kinds,
         ignored=ignored,
         scorer=taught.scorer,
+        assessor=Assessor.shipped(settings.refine),
+        usual=taught.usual,
         levels=taught.levels,
         curves=curves | ({"refine/loss": taught.losses} if taught.losses else {}),
     )

@@ -11,6 +11,7 @@ from texeltorch.segmentation.properties import PROPERTIES
 from texeltorch.storage import to_state
 from texeltorch.texels.kind import ROOT
 from texeltorch.texels.scoring import Scorer
+from texeltorch.texels.verdict import Assessor
 
 EXEMPLARS = 64  # drawn from version 1's law, which was a mean and a deviation for each property
 LAYERS = {
@@ -75,6 +76,8 @@ def from_version_1(state: dict[str, Any]) -> dict[str, Any]:
         },
         "kinds": [kind],
         "ignored": [],
+        "assessor": to_state(Assessor.shipped(weights is not None)),
+        "usual": {},
         "scorer": to_state(Scorer.shipped(weights is not None)),
     }
 

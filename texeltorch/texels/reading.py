@@ -16,7 +16,7 @@ from texeltorch.views.windows import shape_of, tiles, widened
 
 TILE = 900  # px of a view; larger tiles waste less on margins and take more memory
 MARGIN = WIDTHS[1] / 2  # px round a tile; a longer thing that a tile cuts is whole at a coarser zoom
-COARSEST_SIDE = 56  # px; the picture is shrunk until its shorter side would be less than this
+COARSEST_SIDE = 76  # px; the picture is shrunk until its shorter side would be less than this
 MOST_AREA = 0.25  # of the picture; anything larger is a dish or a tray
 MOST_COVER = 5.0  # times that a view's candidates may cover it; the work on their overlaps is its square
 HOPELESS = -3.5  # log-odds under which a region is no candidate; lower finds a little more, slowly

@@ -42,20 +42,27 @@ class Perceptron:
         return F.linear(x, self.weights[-1], self.biases[-1])[:, 0]
 
     def trained(self, batches: Iterable[tuple[Tensor, Tensor, float]], decay: float = 0.0) -> "Perceptron":
-        """After a step of AdamW on the logistic loss of each table, its targets, and a rate."""
-        weights, biases = (
-            [one.clone().requires_grad_() for one in own] for own in (self.weights, self.biases)
-        )
-        learner, optimiser = (
-            replace(self, weights=weights, biases=biases),
-            torch.optim.AdamW(weights + biases, weight_decay=decay, fused=True),
-        )
-        for table, target, optimiser.param_groups[0]["lr"] in batches:
+        """After a step of AdamW on the logistic loss of each table, its targets, and a rate.
+
+        It is written out here because the first use of `torch.optim` takes longer than all these steps.
+        """
+        flat = torch.cat([one.flatten() for one in self.weights + self.biases]).requires_grad_()
+        mean, square = torch.zeros(2, len(flat))
+        for step, (table, target, rate) in enumerate(batches, 1):
             with torch.enable_grad():
-                F.binary_cross_entropy_with_logits(learner.of_table(table), target).backward()
-            optimiser.step()
-            optimiser.zero_grad()
-        return replace(self, weights=[w.detach() for w in weights], biases=[b.detach() for b in biases])
+                loss = F.binary_cross_entropy_with_logits(self._with(flat).of_table(table), target)
+            (gradient,) = torch.autograd.grad(loss, flat)
+            mean.lerp_(gradient, 0.1 / (1 - 0.9**step))
+            square.lerp_(gradient.square(), 0.001 / (1 - 0.999**step))
+            flat.data.mul_(1 - rate * decay).addcdiv_(mean, square.sqrt() + 1e-8, value=-rate)
+        return self._with(flat.detach())
+
+    def _with(self, flat: Tensor) -> "Perceptron":
+        old = self.weights + self.biases
+        new = [
+            part.view_as(one) for part, one in zip(flat.split([one.numel() for one in old]), old, strict=True)
+        ]
+        return replace(self, weights=new[: len(self.weights)], biases=new[len(self.weights) :])
 
 
 def quality(iou: Tensor) -> Tensor:

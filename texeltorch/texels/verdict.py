@@ -1,29 +1,22 @@
-"""How good a picture's result is likely to be, and why."""
+"""How good a picture's result is likely to be, and why. `python -m fitting.verdict` fits it on drawn scenes."""
 
 import math
+from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from texeltorch.segmentation.segmenters import Features
-from texeltorch.texels.inspection import LIKENESS, LOOKS, Findings
-from texeltorch.texels.scoring import Perceptron
+from texeltorch.storage import from_state
+from texeltorch.texels.inspection import APPEARANCE, COMPLETENESS, Findings
+from texeltorch.texels.scoring import Perceptron, table_of
 
+SHIPPED = Path(__file__).with_name("assessors.pt")
 GOOD, FAILED = 0.8, 0.3  # the expected F from which a result is good, and under which it has failed
-CHANGED = "change in "
-# A reason, and the findings that speak of it. All others speak of UNSURE.
-REASONS = {
-    "it looks unlike the pictures that the model learned from": (
-        *LOOKS,
-        *(f"likeness of {what}" for what in LIKENESS),
-        *("brightness", "redness", "blueness", "spread", "skew", "detail", "texels against the picture"),
-    ),
-    "many things seem to be left out": (
-        *("count", "cover", "rejected", "rejected area"),
-        *("things outside", "centres outside", "small things outside"),
-    ),
-}
-UNSURE = "many outlines are uncertain"
+# The prior's `inside` under which texels are spurious, if it was at least the second in the training picture.
+SPURIOUS, VOUCHED = 0.6, 0.8
 
 
 class Verdict(NamedTuple):
@@ -32,33 +25,74 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def compared(findings: Findings, usual: Findings) -> Features:
-    """All that `Scorer.picture` weighs: the findings, and how far they are from the training picture's."""
-    changes = {CHANGED + name: value - usual[name] for name, value in findings.items() if name in usual}
-    sizes = {
-        f"{CHANGED}{CHANGED}{name}": abs(changes[CHANGED + name])
-        for name in REASONS[next(iter(REASONS))]
-        if CHANGED + name in changes and not name.startswith("likeness")
-    }
-    history = {name: value for name, value in usual.items() if name.startswith("learning")}
-    return {name: torch.tensor([value]) for name, value in (findings | changes | sizes | history).items()}
+@dataclass(frozen=True)
+class Assessor:
+    """Log-odds from a picture's `compared` findings."""
 
+    belongs: Perceptron  # that the picture shows the learned texture, or an empty field
+    f_measure: Perceptron  # its F-measure if so
+    texel: Perceptron  # that a texel is right, from its score and that F
 
-def verdict_of(step: Perceptron, features: Features, count: int) -> Verdict:
-    """The reason is the group of findings that would raise the expected F most, if it were as usual."""
-    expected = float(step(features).sigmoid())
-    if expected >= GOOD:
-        return Verdict(
-            expected, "good", "the outlines fit the learned texel" if count else "the field is empty"
+    @staticmethod
+    def shipped(refine: bool) -> "Assessor":
+        """For the network's trees, or for the weightless ones."""
+        return from_state(
+            Assessor, torch.load(SHIPPED, weights_only=True)["network" if refine else "weightless"], "cpu"
         )
-    about = [
-        next((reason for reason, own in REASONS.items() if name.replace(CHANGED, "") in own), UNSURE)
-        for name in step.names
-    ]
-    table, reasons = (
-        torch.tensor([float(features.get(name, math.nan)) for name in step.names]),
-        [*REASONS, UNSURE],
-    )
-    mended = torch.tensor([[own == reason for own in about] for reason in reasons]) & ~table.isnan()
-    reason = reasons[int(step.of_table(step.mean.where(mended, table)).argmax())]
-    return Verdict(expected, "failed" if expected < FAILED else "doubtful", reason)
+
+    def verdict(self, features: Features, count: int) -> Verdict:
+        belongs, f = (float(step(features).sigmoid()) for step in (self.belongs, self.f_measure))
+        if (expected := belongs * f) >= GOOD:
+            return Verdict(
+                expected, "good", "the outlines fit the learned texel" if count else "the field is empty"
+            )
+        if belongs < f:
+            reason = "it looks unlike the pictures that the model learned from"
+        else:
+            reason = (
+                "many things seem to be left out"
+                if self._lacks_texels(features)
+                else "many outlines are uncertain"
+            )
+        return Verdict(expected, "failed" if expected < FAILED else "doubtful", reason)
+
+    def probabilities(self, features: Features, scores: Tensor) -> Tensor:
+        """(N,) that each texel is a true one, rightly outlined."""
+        return (
+            self.texel(texel_features(scores, self.f_measure(features))).sigmoid()
+            * self.belongs(features).sigmoid()
+        )
+
+    def _lacks_texels(self, features: Features) -> bool:
+        """Whether the findings on what was left out lower the expected F more than all the others do."""
+        step = self.f_measure
+        mended = torch.tensor([name.split(": ")[-1] in COMPLETENESS for name in step.names])
+        return bool(
+            step.of_table(
+                step.mean.where(torch.stack([mended, ~mended]), table_of(features, step.names))
+            ).argmax()
+            == 0
+        )
+
+
+def are_spurious(findings: Findings, usual: Findings) -> bool:
+    """Whether the prior, which saw the training picture's texels, sees nothing where these were found."""
+    return findings.get("vouched", 1) < SPURIOUS and usual.get("vouched", 0) > VOUCHED
+
+
+def compared(findings: Findings, usual: Findings) -> Features:
+    """The findings, how far they are from the `usual` ones of the training picture, and how learning went."""
+    features = {"spurious": float(are_spurious(findings, usual))} | findings
+    for name, value in usual.items():
+        if name.startswith("learning"):
+            features[name] = value
+        else:
+            features[f"change: {name}"] = findings.get(name, math.nan) - value
+            if name in APPEARANCE:
+                features[f"distance: {name}"] = abs(features[f"change: {name}"])
+    return dict(zip(features, torch.tensor([[*features.values()]]).T, strict=True))
+
+
+def texel_features(scores: Tensor, f_measure: Tensor) -> Features:
+    """All that `Assessor.texel` weighs."""
+    return {"score": scores, "F": f_measure.expand_as(scores)}

@@ -1,0 +1,110 @@
+"""Learning a drawn texture as a user would, and trying the model on pictures whose truth is known."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from fitting.readings import ASSEMBLED, RADII
+from fitting.scenes import clutter
+from fitting.scenes.draws import Draws, blur
+from fitting.scenes.scene import HARD, draw_scene
+from texeltorch.errors import TexeltorchError
+from texeltorch.evaluation.scores import compare
+from texeltorch.images.annotations import annotations_of
+from texeltorch.images.picture import Picture
+from texeltorch.segmentation.segmenters import Features
+from texeltorch.settings import ExtractSettings, LearnSettings
+from texeltorch.texels.learning import assembled
+from texeltorch.texels.scoring import Perceptron
+from texeltorch.texels.teaching import teach
+from texeltorch.texels.verdict import compared
+
+HEIGHT, WIDTH = 240, 300  # px of each half of a scene; one teaches, and the other tests
+
+
+class Trial(NamedTuple):
+    """One picture under one model, with its N possible texels that do not lie on slivers."""
+
+    belongs: bool  # whether it shows the learned texture, or nothing
+    findings: Features
+    texels: Features  # each (N,)
+    right: Tensor  # (N,) 0 or 1
+    to_find: int
+
+    def f_measure(self, last: Perceptron) -> float:
+        """With the texels that this last step of the scorer takes."""
+        right = self.right[last(self.texels) > 0]
+        return float(2 * right.sum() / (len(right) + self.to_find)) if len(right) + self.to_find else 1.0
+
+
+def trials(seed: int, number: int, refine: bool) -> list[Trial]:
+    """Of texture `number` of the series `seed`; none if nothing is learned. A few learn from labels."""
+    cv2.setNumThreads(1)
+    draws = Draws(seed, number, 3)
+    forced = draws.pick(HARD | ASSEMBLED | {("empty",): 14})
+    scene = draw_scene(seed, number, (HEIGHT, 2 * WIDTH), RADII, forced)
+    (pixels, test), (labels, truth) = (np.split(whole, 2, 1) for whole in (scene.pixels, scene.texels))
+    teacher = draws.pick({"none": 85, "some": 6, "all": 9}) if labels.any() else "none"
+    if teacher == "some":
+        labels = labels * np.isin(labels, draws.permutation(np.unique(labels))[:10])
+    settings = LearnSettings(refine=refine, partial=teacher == "some", device="cpu")
+    try:
+        annotations = annotations_of(None if teacher == "none" else labels, [pixels])
+        model = assembled(teach([Picture(pixels)], settings, annotations), settings)
+    except TexeltorchError:
+        return []
+    results = []
+    for belongs, picture, true_labels in [
+        (True, pixels, np.split(scene.texels, 2, 1)[0]),
+        *_tests(draws, test, truth, (seed, number), forced),
+    ]:
+        scored, painted, _, features = model.judged(
+            Picture(np.ascontiguousarray(picture)), 0, ExtractSettings()
+        )
+        match = compare(true_labels, painted.labels.numpy())
+        kept = torch.from_numpy(match.label[~match.on_sliver].astype(np.int64)) - 1
+        right = torch.from_numpy(match.iou[~match.on_sliver] > 0).float()
+        texels = {name: values[kept] for name, values in features.items()}
+        results.append(Trial(belongs, compared(scored.findings, model.usual), texels, right, match.to_find))
+    return results
+
+
+def _tests(
+    draws: Draws, pixels: NDArray, truth: NDArray, name: tuple[int, int], forced: tuple[str, ...]
+) -> Iterator[tuple[bool, NDArray, NDArray]]:
+    """The same texture on two other days, its empty ground, and two pictures that do not belong."""
+    for change in (0.4, 1.2):
+        yield True, *_retaken(draws, pixels, truth, change)
+    if not truth.any():
+        return
+    empty = draw_scene(*name, (HEIGHT, 2 * WIDTH), RADII, (*forced, "empty", *["faint"] * draws.chance(0.3)))
+    yield True, empty.pixels[:, WIDTH:], empty.texels[:, WIDTH:]
+    for stray in draws.choice(["other", "other", "other", "inverted", "page"], 2, replace=False):
+        other = draw_scene(name[0] + 500, draws.whole(0, 10**6), (HEIGHT, WIDTH), RADII)
+        if stray == "page":
+            other.pixels[:] = (255 * clutter.page(draws, (HEIGHT, WIDTH))).clip(0, 255)
+        if (pixels == pixels[..., :1]).all():
+            other.pixels[:] = other.pixels.mean(2, keepdims=True)
+        if stray != "other" or other.texels.any():
+            yield False, 255 - pixels if stray == "inverted" else other.pixels, 0 * truth
+
+
+def _retaken(draws: Draws, pixels: NDArray, truth: NDArray, change: float) -> tuple[NDArray, NDArray]:
+    """Under another magnification, focus, exposure and white balance."""
+    zoom = float(np.clip(draws.lognormal(0, 0.3 * change * draws.chance(0.6)), 0.5, 1.8))
+    size = round(WIDTH * zoom), round(HEIGHT * zoom)
+    image = blur(
+        cv2.resize(pixels / np.float32(255), size, interpolation=cv2.INTER_AREA),
+        0.3 + change * draws.random() ** 3,
+    )
+    cast = 0.12 * draws.normals(3) * (pixels != pixels[..., :1]).any()
+    image = (image.clip(0) ** np.exp(change * (0.3 * draws.normal() + cast))) * np.exp(
+        change * (0.2 * draws.normal() - cast / 2)
+    )
+    truth = cv2.resize(np.ascontiguousarray(truth), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return (255 * image.clip(0, 1)).round().astype(np.uint8)[:HEIGHT, :WIDTH], truth[:HEIGHT, :WIDTH]

@@ -1,0 +1,77 @@
+"""Fit the scorer's last step and the assessor, by learning drawn textures and scoring the results.
+
+python -m fitting.verdict [network] [weightless] [--textures N] [--seed N]
+
+Run it after `python -m fitting.scorer`, and after any change to how a model is learned.
+"""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from joblib import Parallel, delayed
+
+from fitting.perceptrons import Rows, fit_perceptron
+from fitting.readings import some
+from fitting.trials import Trial, trials
+from texeltorch.storage import to_state
+from texeltorch.texels import scoring, verdict
+from texeltorch.texels.scoring import Perceptron, Scorer
+from texeltorch.texels.verdict import Assessor, texel_features
+
+TEXTURES = {"network": 500, "weightless": 250}
+NOISE = 0.5  # deviations added to each finding; real pictures differ from drawn ones in all of them
+UNIONS = ("similarity to the union", "usual similarity")  # absent with parts=false
+
+
+def fit(tried: Sequence[Trial], steps: int = 2000) -> tuple[Perceptron, Assessor]:
+    """The scorer's last step, and the assessor of the results that it gives."""
+    own = [one for one in tried if one.belongs]
+    judged = [one for one in own if one.right.numel()]
+    rows = [some(one.texels, one.right) for one in judged]
+    rows += [
+        one._replace(features={k: v for k, v in one.features.items() if k not in UNIONS}) for one in rows[::3]
+    ]
+    last = fit_perceptron(rows, (12,), steps)
+
+    def of_pictures(pictures: Sequence[Trial], targets: list[float]) -> Perceptron:
+        rows = [
+            Rows(one.findings, torch.tensor([target]), 1)
+            for one, target in zip(pictures, targets, strict=True)
+        ]
+        # A model of format version 1 knows nothing of its training picture.
+        rows += [
+            Rows({name: value for name, value in one.features.items() if ":" not in name}, one.target, 0.1)
+            for one in rows
+        ]
+        return fit_perceptron(rows, (16,), steps // 2, NOISE)
+
+    belongs = of_pictures(tried, [float(one.belongs) for one in tried])
+    f_measure = of_pictures(own, [one.f_measure(last) for one in own])
+    rows = [some(texel_features(last(one.texels), f_measure(one.findings)), one.right) for one in judged]
+    return last, Assessor(belongs, f_measure, fit_perceptron(rows, (4,), steps // 2, 0))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("trees", nargs="*", default=list(TEXTURES))
+    parser.add_argument("--textures", type=int)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    for trees in arguments.trees:
+        refine, numbers = trees == "network", range(arguments.textures or TEXTURES[trees])
+        runs = Parallel(n_jobs=-1, verbose=1)(
+            delayed(trials)(3000 + arguments.seed, n, refine) for n in numbers
+        )
+        torch.manual_seed(arguments.seed)
+        last, assessor = fit([one for run in runs for one in run])
+        for path, fitted in (
+            (scoring.SHIPPED, replace(Scorer.shipped(refine), texel=last)),
+            (verdict.SHIPPED, assessor),
+        ):
+            torch.save(torch.load(path, weights_only=True) | {trees: to_state(fitted)}, path)
+
+
+if __name__ == "__main__":
+    main()
