@@ -15,8 +15,8 @@ from texeltorch.texels.scoring import Perceptron, table_of
 
 SHIPPED = Path(__file__).with_name("assessors.pt")
 GOOD, FAILED = 0.8, 0.3  # the expected F from which a result is good, and under which it has failed
-# The prior's `inside` under which texels are spurious, if it was at least the second in the training picture.
-SPURIOUS, VOUCHED = 0.6, 0.8
+# The prior's `inside` under which texels are spurious, if it is also so much less than in training.
+SPURIOUS, DROP = 0.6, 0.3
 
 
 class Verdict(NamedTuple):
@@ -77,7 +77,7 @@ class Assessor:
 
 def are_spurious(findings: Findings, usual: Findings) -> bool:
     """Whether the prior, which saw the training picture's texels, sees nothing where these were found."""
-    return findings.get("vouched", 1) < SPURIOUS and usual.get("vouched", 0) > VOUCHED
+    return findings.get("vouched", 1) < min(SPURIOUS, usual.get("vouched", 0) - DROP)
 
 
 def compared(findings: Findings, usual: Findings) -> Features:
