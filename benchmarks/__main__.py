@@ -24,19 +24,19 @@ from benchmarks import trees
 from benchmarks.bench import Bench, command
 from benchmarks.sam import segment_anything
 from benchmarks.timing import cost_of, recipe
+from texeltorch.detection.extraction import score_picture
+from texeltorch.detection.selection import select
+from texeltorch.discovery.survey import Survey, decided
+from texeltorch.discovery.teaching import STEPS
 from texeltorch.images.render import render
 from texeltorch.measurement.options import MeasureSettings
+from texeltorch.models.finishing import Painted, completed, judge
+from texeltorch.models.learning import learn_kinds
 from texeltorch.network.tuning import tune
 from texeltorch.network.unet import Network
 from texeltorch.reports.options import ExportSettings
 from texeltorch.reports.outputs import write_picture
 from texeltorch.segmentation.segmenters import Segmenter
-from texeltorch.texels.discovery import Survey, decided
-from texeltorch.texels.extraction import score_picture
-from texeltorch.texels.finishing import Painted, completed, judge
-from texeltorch.texels.learning import learn_kinds
-from texeltorch.texels.selection import select
-from texeltorch.texels.teaching import STEPS
 from texeltorch.views.pyramid import Pyramid
 
 TRAIN, EVALUATE = (Path(__file__).parents[1] / name for name in ("train.py", "evaluate.py"))
@@ -51,6 +51,12 @@ def python(bench):
     row("Extraction, `refine=false`", lambda: bench.plain.extract(bench.small).table, repeats=5)
     row("Learning", lambda: bench.learn(bench.train))
     row("Learning, `refine=false`", lambda: bench.learn(bench.train, refine=False), repeats=5)
+    labels = render("kiwi", 100, diameter=34).labels
+    row("Learning from all labels", lambda: bench.learn(bench.train, labels=labels))
+    row(
+        "Learning from ten outlines",
+        lambda: bench.learn(bench.train, labels=labels * (labels > labels.max() - 10), partial=True),
+    )
     row("Loading a model", lambda: texeltorch.load(bench.folder / "model.pt", bench.device))
     for size, path in (("", bench.small), (", 0.77 megapixels", bench.large)):
         texels = model.extract(path)
@@ -78,7 +84,7 @@ def python(bench):
 def stages(bench):
     """The steps of learning and extraction."""
     row, model, pyramid = bench.row, bench.model, Pyramid(bench.view.picture)
-    prior, tuned = Segmenter(Network.prior(model.device)), model.segmenter
+    prior, tuned = Segmenter(Network.prior(model.device).frozen()), model.segmenter
 
     def discover():
         return decided([Survey.of(pyramid, pyramid.busiest(), prior, model.scorer)])

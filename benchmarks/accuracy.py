@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from skimage.measure import regionprops
 
 import texeltorch
 from benchmarks.completion import full_area_errors, orders_right
@@ -27,16 +28,13 @@ from texeltorch.images.find import find_pictures
 from texeltorch.images.render import View
 
 COLUMNS = [*SCORES, *SIZE_ERRORS, "small recall", "full_area", "order", "recipes", "slowest tenth"]
-PAPER = {"refine": False}
 STAGES = {
     "default": {},
-    "parts=false": {"parts": False},
-    "refine=false": PAPER,
-    "refine=false parts=false": PAPER | {"parts": False},
-    "refine=false costs=heuristic": PAPER | {"costs": "heuristic"},
-    **{f"refine=false K={K}": PAPER | {"K": K} for K in (2, 3, 5, 6)},
-    **{f"refine=false Lambda=1/{n}": PAPER | {"Lambda": 1 / n} for n in (200, 50)},
-    "refine=false diameter=TRUE": PAPER | {"diameter": "true"},  # a user's hint, taken from the labels
+    "refine=false": {"refine": False},
+    # A user's help on the first picture, taken from its labels.
+    "boxes": {"help": "boxes"},
+    "outlines": {"help": "outlines"},
+    "labels": {"help": "labels"},
 }
 
 
@@ -55,24 +53,65 @@ def small_ones(truth, found):
     return {"small": small[1:].sum(), "small found": (compare(truth * small[truth], found).iou > 0).sum()}
 
 
+def help_from(labels, form, seed):
+    """Three boxes, ten outlines or all. Those few are drawn at random from the texels that are no slivers
+    and that the frame does not cut."""
+    regions = regionprops(labels)
+    least = 1.5 * SLIVER * np.median([one.area for one in regions])
+    whole = [
+        one
+        for one in regions
+        if one.area > least and min(one.bbox) > 0 and (np.less(one.bbox[2:], labels.shape)).all()
+    ]
+    few = [whole[n] for n in np.random.default_rng(seed).permutation(len(whole))[:10]]
+    return {
+        "boxes": {"examples": [[one.bbox[n] for n in (1, 0, 3, 2)] for one in few[:3]]},
+        "outlines": {"labels": labels * np.isin(labels, [one.label for one in few]), "partial": True},
+        "labels": {"labels": labels},
+    }[form]
+
+
+def judgement(truth, texels):
+    """What the model said of its own result, beside the truth."""
+    if texels is None:
+        return {"expected_f": 0.0, "verdict": "failed"}
+    match = compare(truth, texels.labels)
+    pairs = zip(texels.probability[match.label - 1].tolist(), (match.iou > 0).tolist(), strict=True)
+    return {"expected_f": texels.expected_f, "verdict": texels.verdict, "probabilities": list(pairs)}
+
+
+def self_knowledge(pictures):
+    probability, right = np.array(pictures["probabilities"].explode().dropna().tolist()).T
+    gaps = np.bincount(np.minimum(10 * probability, 9).astype(int), probability - right)
+    is_good = pictures["verdict"] == "good"
+    return pd.Series(
+        {
+            "calibration error": abs(gaps).sum() / len(right),
+            "rank correlation": pictures["expected_f"].corr(pictures["f"], "spearman"),
+            "under 0.6 called good": is_good[pictures["f"] < 0.6].mean(),
+            "over 0.9 not called good": (~is_good)[pictures["f"] > 0.9].mean(),
+            "over 0.6 called failed": (pictures["verdict"] == "failed")[pictures["f"] > 0.6].mean(),
+        }
+    )
+
+
 def rows_of(dataset, turn, stages, seed):
     """A row for each stage and test picture."""
     first, tests, rows = view_of(turn.train), [view_of(file) for file in turn.tests], []
-    areas = np.unique(first.labels[first.labels > 0], return_counts=True)[1]
     for stage in stages:
         options = STAGES[stage] | {"device": "cpu", "seed": seed}
-        if "diameter" in options:
-            options["diameter"] = 2 * math.sqrt(np.median(areas) / math.pi)
+        if "help" in options:
+            options |= help_from(first.labels, options.pop("help"), seed)
         try:
             model = texeltorch.learn(first.picture, **options)
-        except texeltorch.NothingRepeatsError:
+        except texeltorch.TexeltorchError:
             model = None
         for file, test in zip(turn.tests, tests, strict=True):
             start = time.process_time()
             texels = model and model.extract(test.picture)
             seconds = time.process_time() - start
             found = np.zeros_like(test.labels) if texels is None else texels.labels
-            row = score(test.labels, found) | small_ones(test.labels, found)
+            row = score(test.labels, found) | small_ones(test.labels, found) | judgement(test.labels, texels)
             if texels and test.full_area is not None:
                 errors, orders = np.abs(full_area_errors(texels, test)), orders_right(texels, test)
                 row |= {"area_errors": errors.tolist(), "order": orders.mean() if len(orders) else np.nan}
@@ -118,6 +157,10 @@ def main():
         lambda rows: summary(rows).reindex(COLUMNS)
     )
     print(runs.round(3).to_string())
+    print(
+        "\nVerdicts, over all the data sets\n",
+        pictures.groupby("stage", sort=False).apply(self_knowledge).round(3).to_string(),
+    )
     if arguments.seeds > 1:
         print(
             "\nMeans over the seeds\n",

@@ -18,8 +18,8 @@ from PIL import Image
 from texeltorch.evaluation.scores import MIN_IOU
 from texeltorch.images.read import as_picture
 from texeltorch.images.render import View
-from texeltorch.texels.occlusion.completion import complete
-from texeltorch.texels.occlusion.template import learn_template
+from texeltorch.occlusion.completion import complete
+from texeltorch.occlusion.template import learn_template
 from texeltorch.texels.result import Texels
 
 VISIBLE = (0.4, 0.9)  # the true visible fractions that are scored

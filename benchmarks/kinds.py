@@ -21,14 +21,14 @@ from skimage.segmentation import clear_border
 
 from benchmarks.accuracy import view_of
 from benchmarks.completion import matches
+from texeltorch.discovery.teaching import teach
 from texeltorch.evaluation.protocol import turns
 from texeltorch.evaluation.scores import compare, score
 from texeltorch.images.annotations import read_kinds
 from texeltorch.images.find import find_pictures
+from texeltorch.models.learning import model_of
 from texeltorch.settings import MOST_KINDS, LearnSettings
 from texeltorch.texels import model as extraction
-from texeltorch.texels.learning import model_of
-from texeltorch.texels.teaching import teach
 
 SETTINGS = {
     "default": {},

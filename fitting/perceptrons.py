@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from texeltorch.detection.scoring import Perceptron, table_of
 from texeltorch.segmentation.segmenters import Features
-from texeltorch.texels.scoring import Perceptron, table_of
 
 BATCH, RATE, DECAY = 1024, 0.006, 0.1
 NOISE = 0.15  # deviations added to each feature; keeps the fit from telling the scenes apart

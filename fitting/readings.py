@@ -11,12 +11,12 @@ from fitting.perceptrons import Rows
 from fitting.scenes.draws import Draws
 from fitting.scenes.scene import HARD, Scene, draw_scene
 from fitting.scenes.vessels import in_a_vessel
+from texeltorch.detection.law import COLOUR, LOOK_UNITS, PATTERN, Law
+from texeltorch.detection.reading import read, zooms_of
+from texeltorch.detection.scoring import Perceptron
 from texeltorch.images.picture import Picture
 from texeltorch.segmentation.candidates import Candidates
 from texeltorch.segmentation.segmenters import Segmenter
-from texeltorch.texels.law import COLOUR, LOOK_UNITS, PATTERN, Law
-from texeltorch.texels.reading import read, zooms_of
-from texeltorch.texels.scoring import Perceptron
 from texeltorch.views.pyramid import Pyramid
 
 SHAPES = ((224, 288), (176, 208), (224, 288), (320, 384))

@@ -13,12 +13,12 @@ import torch
 from fitting.perceptrons import Rows, fit_perceptron
 from fitting.readings import ROWS, Reading, readings, scenes, some, taught_law
 from fitting.truth import best_match
+from texeltorch.detection.law import Law
+from texeltorch.detection.reading import zooms_of
+from texeltorch.detection.scoring import SHIPPED, Perceptron, Scorer, candidate_features, quality
 from texeltorch.network.unet import Network
 from texeltorch.segmentation.segmenters import Segmenter
 from texeltorch.storage import to_state
-from texeltorch.texels.law import Law
-from texeltorch.texels.reading import zooms_of
-from texeltorch.texels.scoring import SHIPPED, Perceptron, Scorer, candidate_features, quality
 from texeltorch.views.pyramid import sampled
 
 SCENES = {"network": 1800, "weightless": 900}

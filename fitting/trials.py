@@ -13,16 +13,16 @@ from fitting.readings import ASSEMBLED, RADII
 from fitting.scenes import clutter
 from fitting.scenes.draws import Draws, blur
 from fitting.scenes.scene import HARD, draw_scene
+from texeltorch.detection.scoring import Perceptron
+from texeltorch.detection.verdict import compared
+from texeltorch.discovery.teaching import teach
 from texeltorch.errors import TexeltorchError
 from texeltorch.evaluation.scores import compare
 from texeltorch.images.annotations import annotations_of
 from texeltorch.images.picture import Picture
+from texeltorch.models.learning import assembled
 from texeltorch.segmentation.segmenters import Features
 from texeltorch.settings import ExtractSettings, LearnSettings
-from texeltorch.texels.learning import assembled
-from texeltorch.texels.scoring import Perceptron
-from texeltorch.texels.teaching import teach
-from texeltorch.texels.verdict import compared
 
 HEIGHT, WIDTH = 240, 300  # px of each half of a scene; one teaches, and the other tests
 

@@ -15,10 +15,10 @@ from joblib import Parallel, delayed
 from fitting.perceptrons import Rows, fit_perceptron
 from fitting.readings import some
 from fitting.trials import Trial, trials
+from texeltorch.detection import scoring, verdict
+from texeltorch.detection.scoring import Perceptron, Scorer
+from texeltorch.detection.verdict import Assessor, texel_features
 from texeltorch.storage import to_state
-from texeltorch.texels import scoring, verdict
-from texeltorch.texels.scoring import Perceptron, Scorer
-from texeltorch.texels.verdict import Assessor, texel_features
 
 TEXTURES = {"network": 500, "weightless": 250}
 NOISE = 0.5  # deviations added to each finding; real pictures differ from drawn ones in all of them

@@ -6,7 +6,8 @@ from pathlib import Path
 import texeltorch
 
 ORDER = "__version__ errors options files settings devices storage images trees views network".split()
-ORDER += "segmentation measurement texels classification evaluation reports cli napari".split()
+ORDER += "segmentation measurement occlusion texels detection discovery models".split()
+ORDER += "classification evaluation reports cli napari".split()
 
 
 def test_packages_import_only_earlier_ones_and_only_the_commands_know_hydra():

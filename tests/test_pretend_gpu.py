@@ -6,9 +6,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 import texeltorch
+from texeltorch.discovery import teaching
 from texeltorch.evaluation.scores import score
 from texeltorch.images.render import render
-from texeltorch.texels import teaching
 
 MAY_MIX = {"copy_", "to", "_has_compatible_shallow_copy_type", "__set__"}
 

@@ -14,10 +14,10 @@ from texeltorch.errors import NothingRepeatsError, TexeltorchError
 if TYPE_CHECKING:
     from texeltorch.classification.classifier import Classifier, learn_classes
     from texeltorch.images.annotations import Annotation
+    from texeltorch.models.learning import learn
+    from texeltorch.models.model import TexelModel
     from texeltorch.segmentation.tree import segment
     from texeltorch.storage import load
-    from texeltorch.texels.learning import learn
-    from texeltorch.texels.model import TexelModel
     from texeltorch.texels.result import Texels
 
 __version__ = "0.3.0"
@@ -36,8 +36,8 @@ __all__ = [
 
 _MODULES = {
     "Annotation": "images.annotations",
-    "learn": "texels.learning",
-    "TexelModel": "texels.model",
+    "learn": "models.learning",
+    "TexelModel": "models.model",
     "Texels": "texels.result",
     "learn_classes": "classification.classifier",
     "Classifier": "classification.classifier",

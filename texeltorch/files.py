@@ -51,14 +51,17 @@ def is_edited(path: Path) -> bool:
     return receipt is not None and not receipt.exists()
 
 
-def keep(path: Path) -> None:
-    """Move a file of a run folder to the same path under kept/; if that is taken, under kept/2/ and so on."""
-    run = _run_folder(path)
-    if run and path.is_file():
-        places = (run / KEPT / (str(n) if n > 1 else "") / path.relative_to(run) for n in itertools.count(1))
-        place = next(place for place in places if not os.path.lexists(place))
-        place.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(path, place)
+def keep(*paths: Path) -> None:
+    """Move files of a run folder to the same paths under kept/; if any is taken, under kept/2/ and so on."""
+    run, paths = _run_folder(paths[0]), tuple(path for path in paths if path.is_file())
+    if run:
+        folders = (run / KEPT / (str(n) if n > 1 else "") for n in itertools.count(1))
+        folder = next(
+            one for one in folders if not any(os.path.lexists(one / path.relative_to(run)) for path in paths)
+        )
+        for path in paths:
+            (place := folder / path.relative_to(run)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, place)
 
 
 def digest(path: Path) -> str:

@@ -20,7 +20,7 @@ from texeltorch.files import replacing
 FORMAT = "texeltorch"
 VERSION = 2
 MODEL_CLASSES = {
-    "texels": ("texeltorch.texels.model", "TexelModel"),
+    "texels": ("texeltorch.models.model", "TexelModel"),
     "classes": ("texeltorch.classification.classifier", "Classifier"),
 }
 
@@ -70,7 +70,7 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> Any:
     model_class = getattr(import_module(module), name)
     try:
         if (kind, version) == ("texels", 1):
-            state = import_module("texeltorch.texels.migration").from_version_1(state)
+            state = import_module("texeltorch.models.migration").from_version_1(state)
         return model_class.from_state(state, target)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise TexeltorchError(f"{path} is damaged: its contents do not make a {name}") from error

@@ -12,7 +12,7 @@ import tifffile
 from PIL import Image
 
 import texeltorch
-from texeltorch.texels.model import TexelModel
+from texeltorch.models.model import TexelModel
 from texeltorch.texels.result import Texels
 
 MODEL = Path(__file__).parents[1] / "stored/texels-v2.pt"

@@ -11,7 +11,7 @@ import tifffile
 from PIL import Image
 from skimage import draw
 
-from texeltorch.texels.model import TexelModel
+from texeltorch.models.model import TexelModel
 
 MODEL = Path(__file__).parents[1] / "stored/texels-v1.pt"
 

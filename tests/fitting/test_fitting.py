@@ -1,16 +1,20 @@
 """The drawn scenes, and the commands that fit the prior and the scorer to them, at a small size."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
-from fitting import perceptrons, prior, scorer
+from fitting import prior, scorer, verdict
 from fitting.perceptrons import Rows, fit_perceptron
 from fitting.scenes.scene import draw_scene
+from fitting.trials import trials
 from fitting.truth import best_match
+from texeltorch.detection.scoring import Scorer
+from texeltorch.detection.verdict import Assessor
 from texeltorch.network.unet import Network
 from texeltorch.segmentation.masks import Masks
-from texeltorch.texels.scoring import Scorer
 
 
 def test_scenes_follow_their_seed_and_vary():
@@ -32,11 +36,10 @@ def test_the_true_overlap_of_a_region():
 
 
 def test_a_perceptron_recovers_known_log_odds_and_what_is_unknown(monkeypatch):
-    monkeypatch.setattr(perceptrons, "NOISE", 0)
     torch.manual_seed(0)
     x, y = torch.randn(2, 20_000)
     rows = [Rows({"x": x, "y": y}, (2 * x - y).sigmoid(), 1), Rows({"x": x}, (x + 1).sigmoid(), 1)]
-    fitted = fit_perceptron(rows, (12,), 500)
+    fitted = fit_perceptron(rows, (12,), 500, 0)
     x, y = torch.rand(2, 50) - 0.5
     assert (fitted({"y": y, "x": x}) - (2 * x - y)).abs().max() < 0.15
     assert (fitted({"x": x}) - (x + 1)).abs().max() < 0.15
@@ -54,12 +57,16 @@ def test_the_prior_command_is_seeded_and_writes_a_network_of_the_shipped_form(tm
 
 
 @pytest.mark.parametrize("refine", [True, False])
-def test_the_shipped_scorer_has_the_features_that_the_command_fits(refine, monkeypatch):
-    for module in ("scorer", "unions"):
-        monkeypatch.setattr(
-            f"fitting.{module}.fit_perceptron", lambda rows, hidden, steps: fit_perceptron(rows, hidden, 60)
-        )
+def test_what_ships_has_the_features_that_the_commands_fit(refine, monkeypatch):
+    monkeypatch.setattr(
+        scorer, "fit_perceptron", lambda rows, hidden, steps: fit_perceptron(rows, hidden, 60)
+    )
     monkeypatch.setattr("fitting.readings.SHAPES", [(128, 160)])
-    fitted, shipped = scorer.fit(refine, 10, 0, 10), Scorer.shipped(refine)
-    for step in ("region", "candidate", "texel"):
-        assert set(getattr(fitted, step).names) == set(getattr(shipped, step).names)
+    monkeypatch.setattr("texeltorch.discovery.teaching.STEPS", (2,))
+    tried = [one for number in (0, 1) for one in trials(3000, number, refine)]
+    last, assessor = verdict.fit(tried, 20)
+    fitted = vars(replace(scorer.fit(refine, 10, 0), texel=last)) | vars(assessor)
+    shipped = vars(Scorer.shipped(refine)) | vars(Assessor.shipped(refine))
+    assert {step: set(one.names) for step, one in fitted.items()} == {
+        step: set(one.names) for step, one in shipped.items()
+    }

@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 
 from texeltorch.images.render import render
+from texeltorch.occlusion.template import learn_template
 from texeltorch.reports.learned import draw_learned, hints, tree_layout
-from texeltorch.texels.occlusion.template import learn_template
 
 
 def level(colour):

@@ -3,12 +3,12 @@
 import pytest
 import torch
 
+from texeltorch.detection.scoring import Scorer
+from texeltorch.detection.selection import SHARED, SWALLOWED, precedence, select
+from texeltorch.discovery.survey import Survey
 from texeltorch.images.render import render
 from texeltorch.network.unet import Network
 from texeltorch.segmentation.segmenters import Segmenter
-from texeltorch.texels.discovery import Survey
-from texeltorch.texels.scoring import Scorer
-from texeltorch.texels.selection import SHARED, SWALLOWED, precedence, select
 from texeltorch.views.pyramid import Pyramid
 
 

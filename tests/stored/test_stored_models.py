@@ -46,7 +46,7 @@ def test_version_1_keeps_its_network_union_template_and_curves(tmp_path):
 
 
 def test_version_2_holds_its_own_prior_and_scorer(monkeypatch):
-    for name in ("network.unet.PRIOR", "texels.scoring.SHIPPED"):
+    for name in ("network.unet.PRIOR", "detection.scoring.SHIPPED"):
         monkeypatch.setattr(f"texeltorch.{name}", FOLDER / "absent")
     assert len(texeltorch.load(FOLDER / "texels-v2.pt").extract(render("kiwi", 11).picture)) > 20
 

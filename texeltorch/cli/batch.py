@@ -27,11 +27,11 @@ from texeltorch.images.files import out_of_reach, read_labels
 from texeltorch.images.find import PictureFile
 from texeltorch.images.picture import Picture
 from texeltorch.measurement.options import MeasureSettings
+from texeltorch.models.model import TexelModel
 from texeltorch.reports import outputs
 from texeltorch.reports.options import ExportSettings
 from texeltorch.reports.parts import read_part
 from texeltorch.settings import ExtractSettings
-from texeltorch.texels.model import TexelModel
 from texeltorch.texels.result import Texels
 
 
@@ -185,9 +185,10 @@ class Batch:
         path, least = found_path(self.folder, file.name), self._least_score
         if (
             self._found_on(file) == device
-            and not self.config.parts_csv  # saved texels cannot find their parts
             and (saved := read_found(path, self._searched(file.read()))) is not None
         ):
+            if self.config.parts_csv:
+                saved = replace(saved, find_parts=load_model(self.model, self.config.device).find_parts)
             texels = saved if saved.least_score == least else saved.only(saved.scores >= least)
             return replace(texels, least_score=least), {"device": device, "least_score": saved.least_score}
         model = load_model(self.model, self.config.device)

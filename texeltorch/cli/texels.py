@@ -26,6 +26,7 @@ from texeltorch.images.find import PictureFile, find_pictures
 from texeltorch.images.options import ReadSettings
 from texeltorch.measurement.calibration import check_calibration
 from texeltorch.measurement.options import MeasureSettings
+from texeltorch.models.model import TexelModel
 from texeltorch.reports import outputs
 from texeltorch.reports.curves import log_run
 from texeltorch.reports.learned import draw_learned
@@ -33,7 +34,6 @@ from texeltorch.reports.options import ExportSettings
 from texeltorch.reports.parts import read_part
 from texeltorch.reports.tables import write_csv
 from texeltorch.settings import LearnSettings
-from texeltorch.texels.model import TexelModel
 
 LEARNED, SCORE_TABLE = "learned.png", "scores.csv"
 LOGGED_OVERLAYS = 3

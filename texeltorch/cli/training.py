@@ -12,6 +12,7 @@ from texeltorch.cli import folders
 from texeltorch.cli.console import listed, log, shown
 from texeltorch.cli.ledger import stamp
 from texeltorch.cli.schema import TrainTexels, values
+from texeltorch.discovery.teaching import UNION_SETTINGS, Taught, teach
 from texeltorch.errors import TexeltorchError
 from texeltorch.files import RUN_MARK, replacing
 from texeltorch.images import builtin
@@ -21,9 +22,8 @@ from texeltorch.images.find import PictureFile
 from texeltorch.images.options import ReadSettings
 from texeltorch.images.picture import Picture
 from texeltorch.images.read import as_pictures
+from texeltorch.models.learning import model_of
 from texeltorch.settings import LearnSettings
-from texeltorch.texels.learning import model_of
-from texeltorch.texels.teaching import UNION_SETTINGS, Taught, teach
 
 MOST_UNREADABLE = 20  # past this many, the fault is the folder's and not a file's
 MODEL_STAMP = "0.1.0"  # in place of the version, so that an upgrade never replaces a run's model

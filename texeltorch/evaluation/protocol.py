@@ -15,8 +15,8 @@ from texeltorch.errors import NothingRepeatsError
 from texeltorch.evaluation.scores import SCORES, SIZE_ERRORS, compare, over_pictures, score
 from texeltorch.images.files import read_labels
 from texeltorch.images.find import PictureFile
+from texeltorch.models.learning import learn
 from texeltorch.settings import ExtractSettings, LearnSettings
-from texeltorch.texels.learning import learn
 
 # Log-odds at which the precision-recall curve is sampled: close together near the model's own threshold
 # of 0, and ever wider from -10 to 700.

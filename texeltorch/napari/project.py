@@ -17,20 +17,20 @@ from texeltorch.cli.batch import load_model
 from texeltorch.cli.console import counted
 from texeltorch.cli.found import found_path, read_found, write_found
 from texeltorch.cli.schema import TrainTexels, part, values
+from texeltorch.discovery.teaching import Progress
 from texeltorch.errors import TexeltorchError
 from texeltorch.files import KEPT, RUN_MARK, replacing
 from texeltorch.images.annotations import Annotation
 from texeltorch.images.find import PictureFile, find_pictures
 from texeltorch.images.options import ReadSettings
 from texeltorch.measurement.options import MeasureSettings
+from texeltorch.models.learning import learn
+from texeltorch.models.model import TexelModel
 from texeltorch.napari.editing import Editor, Fixes
 from texeltorch.reports import outputs
 from texeltorch.reports.options import ExportSettings
 from texeltorch.settings import ExtractSettings, LearnSettings
-from texeltorch.texels.learning import learn
-from texeltorch.texels.model import TexelModel
 from texeltorch.texels.result import Texels
-from texeltorch.texels.teaching import Progress
 
 SUFFIX = "-napari"
 MODEL, FIXES = "model.pt", "fixes"

@@ -15,10 +15,10 @@ from texeltorch.files import replacing
 from texeltorch.reports.plots import INK
 
 if TYPE_CHECKING:
+    from texeltorch.discovery.levels import Level
+    from texeltorch.models.model import TexelModel
+    from texeltorch.occlusion.template import Template
     from texeltorch.texels.kind import Kind
-    from texeltorch.texels.levels import Level
-    from texeltorch.texels.model import TexelModel
-    from texeltorch.texels.occlusion.template import Template
 
 WIDTH, KIND_HEIGHT, LEVEL_HEIGHT = 12.0, 3.8, 4.9  # inches
 MOST_LEVELS = 4  # two to a row

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from texeltorch.models.model import TexelModel
 from texeltorch.reports.learned import draw_learned
 from texeltorch.reports.overlay import legend, review
 from texeltorch.reports.plots import add_legend, without_glyph_warnings
 from texeltorch.reports.tables import one_line
-from texeltorch.texels.model import TexelModel
 from texeltorch.texels.result import Texels
 
 LONGEST = 1000  # pixels of a result's picture; more make a notebook's file larger

@@ -95,8 +95,7 @@ def write_picture(
     texels, picture, optional = measured.texels, texels.picture, _optional_paths(folder, name)
     part, labels, drawn, *wanted = picture_paths(folder, name, exports, picture.is_turned)
     if kinds_path(labels).exists() and is_corrected(labels):  # either is of little use without the other
-        keep(labels)
-        keep(kinds_path(labels))
+        keep(labels, kinds_path(labels))
     write_labels(labels, texels)
     write_kinds(labels, texels)
     with replacing(drawn) as partial:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
+from texeltorch.occlusion.template import Template
 from texeltorch.segmentation.candidates import Candidates
 from texeltorch.segmentation.properties import BLACK, PROPERTIES
 from texeltorch.texels.generative import Generative
-from texeltorch.texels.occlusion.template import Template
 from texeltorch.texels.union import TreeUnion
 from texeltorch.trees.subtrees import Subtrees
 

@@ -1,0 +1,1 @@
+"""From a picture to scored, disjoint candidates, and a verdict on them."""

@@ -1,0 +1,73 @@
+"""Extraction (ICCV 2007, section 6): read a picture at every zoom that the law calls for, score all the
+candidates, and keep the best disjoint ones."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from texeltorch.detection.inspection import Findings, inspect
+from texeltorch.detection.law import SIZE_UNIT, Law
+from texeltorch.detection.reading import read, zoom_for, zooms_of
+from texeltorch.detection.scoring import Scorer, candidate_features
+from texeltorch.detection.selection import select
+from texeltorch.segmentation.candidates import Candidates
+from texeltorch.segmentation.segmenters import Segmenter
+from texeltorch.views.pyramid import Pyramid
+
+MOST_SCALE = 4.0  # a magnification is sought up to this many times the learned one, and down to its inverse
+# Nats for each texel, and once for all, by which another magnification must fit better than the learned one.
+RESCALING_COST = 0.3, 10.0
+
+
+class Scored(NamedTuple):
+    """A picture's candidates under a law."""
+
+    candidates: Candidates
+    scores: Tensor  # (N,) by `Scorer.candidate`
+    scale: float  # the texels' width here over their learned width
+    findings: Findings
+
+
+def score_picture(
+    pyramid: Pyramid, segmenter: Segmenter, scorer: Scorer, law: Law, scale: float | None, widest: float
+) -> Scored:
+    """Finer zooms are added for as long as the texels found are too small for the finest so far."""
+    law = law.colourless() if pyramid.picture.is_grey else law
+    zooms, levels = zooms_of(pyramid, segmenter), list[Candidates]()
+    learned = zoom_for(law.diameter)
+    needed = learned / (scale or 1)
+    while True:
+        while zooms and (not levels or levels[-1].grids[0].zoom < needed):
+            levels.append(read(pyramid, zooms.pop(), segmenter, scorer.region, widest * (scale or 1)))
+        candidates, finest = Candidates.concatenate(levels), levels[-1].grids[0].zoom
+        features = candidate_features(candidates, law.scaled(scale or math.nan))
+        scores = scorer.weigh(features, widest < math.inf)
+        diameters = candidates.diameter[select(candidates, scores, 0)]
+        if len(diameters):
+            needed = zoom_for(diameters.quantile)
+        elif scale is None:
+            needed = min(learned * MOST_SCALE, finest * segmenter.zoom_step)
+        if not zooms or needed < finest * segmenter.zoom_step**0.75:
+            break
+    if scale is None:
+        scale = _magnification(diameters, law)
+        scores = scorer.weigh(
+            features := candidate_features(candidates, law.scaled(scale)), widest < math.inf
+        )
+    return Scored(candidates, scores, scale, inspect(pyramid, segmenter.prior, candidates, features, scores))
+
+
+def _magnification(diameters: Tensor, law: Law) -> float:
+    """The scale at which the law best fits the texels that were found regardless of size."""
+    if not len(diameters):
+        return 1.0
+    shifts = torch.linspace(-1, 1, 29) * math.log(MOST_SCALE)
+    sizes = diameters.sort().values[:: len(diameters) // 200 + 1].log()
+    kernel = (-(((sizes[:, None] - law.size - shifts[:, None, None]) / SIZE_UNIT) ** 2) / 2).exp()
+    weight = law.weight * law.size.exp()  # by width, so that a few specks or slivers have little say
+    nats = (kernel @ weight / weight.sum() + 0.02).log() @ sizes.softmax(0) - (
+        RESCALING_COST[0] + RESCALING_COST[1] / len(diameters)
+    ) * (shifts.abs() > 1e-3)
+    return math.exp(shifts[nats.argmax()])
