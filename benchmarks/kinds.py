@@ -28,7 +28,7 @@ from texeltorch.images.annotations import read_kinds
 from texeltorch.images.find import find_pictures
 from texeltorch.models.learning import model_of
 from texeltorch.settings import MOST_KINDS, LearnSettings
-from texeltorch.texels import model as extraction
+from texeltorch.models import model as extraction
 
 SETTINGS = {
     "default": {},

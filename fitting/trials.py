@@ -1,6 +1,6 @@
 """Learning a drawn texture as a user would, and trying the model on pictures whose truth is known."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -46,7 +46,7 @@ def trials(seed: int, number: int, refine: bool) -> list[Trial]:
     """Of texture `number` of the series `seed`; none if nothing is learned. A few learn from labels."""
     cv2.setNumThreads(1)
     draws = Draws(seed, number, 3)
-    forced = draws.pick(HARD | ASSEMBLED | {("empty",): 14})
+    forced = draws.pick(HARD | ASSEMBLED | {("empty",): 10, ("collage", "piled"): 22})
     scene = draw_scene(seed, number, (HEIGHT, 2 * WIDTH), RADII, forced)
     (pixels, test), (labels, truth) = (np.split(whole, 2, 1) for whole in (scene.pixels, scene.texels))
     teacher = draws.pick({"none": 85, "some": 6, "all": 9}) if labels.any() else "none"
@@ -58,11 +58,11 @@ def trials(seed: int, number: int, refine: bool) -> list[Trial]:
         model = assembled(teach([Picture(pixels)], settings, annotations), settings)
     except TexeltorchError:
         return []
-    results = []
-    for belongs, picture, true_labels in [
-        (True, pixels, np.split(scene.texels, 2, 1)[0]),
-        *_tests(draws, test, truth, (seed, number), forced),
-    ]:
+    # The first trial is of the training picture, as learning itself saw it.
+    results = [Trial(bool(scene.texels.any()), compared(model.usual, model.usual), {}, torch.zeros(0), 0)]
+    for belongs, picture, true_labels in _tests(
+        draws, (pixels, test), np.split(scene.texels, 2, 1), (seed, number), forced
+    ):
         scored, painted, _, features = model.judged(
             Picture(np.ascontiguousarray(picture)), 0, ExtractSettings()
         )
@@ -75,13 +75,18 @@ def trials(seed: int, number: int, refine: bool) -> list[Trial]:
 
 
 def _tests(
-    draws: Draws, pixels: NDArray, truth: NDArray, name: tuple[int, int], forced: tuple[str, ...]
+    draws: Draws,
+    halves: Sequence[NDArray],
+    truths: Sequence[NDArray],
+    name: tuple[int, int],
+    forced: tuple[str, ...],
 ) -> Iterator[tuple[bool, NDArray, NDArray]]:
-    """The same texture on two other days, its empty ground, and two pictures that do not belong."""
-    for change in (0.4, 1.2):
-        yield True, *_retaken(draws, pixels, truth, change)
-    if not truth.any():
+    """The training picture, its texture on two other days, its empty ground, and two that do not belong."""
+    yield True, halves[0], truths[0]
+    if not (truth := truths[1]).any():
         return
+    for change in (0.4, 1.3):
+        yield True, *_retaken(draws, pixels := halves[1], truth, change)
     empty = draw_scene(*name, (HEIGHT, 2 * WIDTH), RADII, (*forced, "empty", *["faint"] * draws.chance(0.3)))
     yield True, empty.pixels[:, WIDTH:], empty.texels[:, WIDTH:]
     for stray in draws.choice(["other", "other", "other", "inverted", "page"], 2, replace=False):

@@ -20,15 +20,17 @@ from texeltorch.detection.scoring import Perceptron, Scorer
 from texeltorch.detection.verdict import Assessor, texel_features
 from texeltorch.storage import to_state
 
-TEXTURES = {"network": 500, "weightless": 250}
+TEXTURES = {"network": 480, "weightless": 300}
 NOISE = 0.5  # deviations added to each finding; real pictures differ from drawn ones in all of them
+STRAYS_ARE_RARE = 3.0  # nats: a third of these pictures do not belong, and perhaps one in fifty of a user's
 UNIONS = ("similarity to the union", "usual similarity")  # absent with parts=false
 
 
-def fit(tried: Sequence[Trial], steps: int = 2000) -> tuple[Perceptron, Assessor]:
+def fit(runs: Sequence[list[Trial]], steps: int = 2000) -> tuple[Perceptron, Assessor]:
     """The scorer's last step, and the assessor of the results that it gives."""
+    taught, tried = [run[0] for run in runs if run], [one for run in runs for one in run[1:]]
     own = [one for one in tried if one.belongs]
-    judged = [one for one in own if one.right.numel()]
+    judged = [one for one in own if one.right.numel() and one.to_find]
     rows = [some(one.texels, one.right) for one in judged]
     rows += [
         one._replace(features={k: v for k, v in one.features.items() if k not in UNIONS}) for one in rows[::3]
@@ -47,10 +49,13 @@ def fit(tried: Sequence[Trial], steps: int = 2000) -> tuple[Perceptron, Assessor
         ]
         return fit_perceptron(rows, (16,), steps // 2, NOISE)
 
-    belongs = of_pictures(tried, [float(one.belongs) for one in tried])
+    repeats, belongs = (
+        of_pictures(among, [float(one.belongs) for one in among]) for among in (taught, tried)
+    )
+    belongs.biases[-1] += STRAYS_ARE_RARE
     f_measure = of_pictures(own, [one.f_measure(last) for one in own])
     rows = [some(texel_features(last(one.texels), f_measure(one.findings)), one.right) for one in judged]
-    return last, Assessor(belongs, f_measure, fit_perceptron(rows, (4,), steps // 2, 0))
+    return last, Assessor(repeats, belongs, f_measure, fit_perceptron(rows, (4,), steps // 2, 0))
 
 
 def main() -> None:
@@ -65,7 +70,7 @@ def main() -> None:
             delayed(trials)(3000 + arguments.seed, n, refine) for n in numbers
         )
         torch.manual_seed(arguments.seed)
-        last, assessor = fit([one for run in runs for one in run])
+        last, assessor = fit(runs)
         for path, fitted in (
             (scoring.SHIPPED, replace(Scorer.shipped(refine), texel=last)),
             (verdict.SHIPPED, assessor),

@@ -87,6 +87,9 @@ def _species(draws: Draws, radius: float) -> list[Species]:
             bold,
         )
 
+    if "collage" in draws.forced:  # as in a portrait or a street, nothing occurs twice
+        sizes = sorted((draws.log_uniform(5, 150) for _ in range(draws.whole(6, 50))), reverse=True)
+        return [one(size, 0) for size in sizes]
     count = draws.pick({1: 76, 2: 14, 3: 6, 6: 4})
     species = [one(radius * (draws.lognormal(0, 0.3) if number else 1), 1 / count) for number in range(count)]
     if draws.chance(0.1, "two sizes"):  # a second population of another size

@@ -30,6 +30,7 @@ SURENESS = (
 )
 LOOKS = ("lightness", "green-red", "blue-yellow", "contrast", "edges within", "elongation")
 LIKENESS = ("colour", "shape", "pattern", "embedding", "size")
+ALIKENESS = tuple(f"usual likeness of {what}" for what in (*LIKENESS, "all"))  # of the learned texels
 APPEARANCE = (
     *LOOKS,
     "brightness",
@@ -40,6 +41,7 @@ APPEARANCE = (
     "detail",
     "texels against the picture",
 )
+SIGNED = ("skew", "texels against the picture", "redness", "blueness")  # which inverted contrast turns round
 COMPLETENESS = (
     "count",
     "cover",
@@ -85,6 +87,7 @@ def inspect(
         findings |= {name: features[name][texels].mean() for name in SURENESS + LOOKS if name in features}
         for name in (f"likeness of {what}" for what in LIKENESS if f"likeness of {what}" in features):
             findings[name] = (features[name] - features[f"usual {name}"])[texels].mean()
+        findings |= {name: features[name][0] for name in ALIKENESS if name in features}
         findings["texels against the picture"] = findings["lightness"] - findings["brightness"]
         if prior:
             findings |= _second_opinion(pyramid, prior, candidates, texels)

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from texeltorch.detection.inspection import APPEARANCE, COMPLETENESS, Findings
+from texeltorch.detection.inspection import APPEARANCE, COMPLETENESS, SIGNED, Findings
 from texeltorch.detection.scoring import Perceptron, table_of
 from texeltorch.segmentation.segmenters import Features
 from texeltorch.storage import from_state
 
 SHIPPED = Path(__file__).with_name("assessors.pt")
+NOTHING = 0.15  # the probability that anything repeats, under which nothing is learned
 GOOD, FAILED = 0.8, 0.3  # the expected F from which a result is good, and under which it has failed
 # The prior's `inside` under which texels are spurious, if it is also so much less than in training.
 SPURIOUS, DROP = 0.6, 0.3
@@ -29,6 +30,7 @@ class Verdict(NamedTuple):
 class Assessor:
     """Log-odds from a picture's `compared` findings."""
 
+    repeats: Perceptron  # that anything repeats in a training picture
     belongs: Perceptron  # that the picture shows the learned texture, or an empty field
     f_measure: Perceptron  # its F-measure if so
     right: Perceptron  # that a texel is right, from its score and that F
@@ -90,6 +92,8 @@ def compared(findings: Findings, usual: Findings) -> Features:
             features[f"change: {name}"] = findings.get(name, math.nan) - value
             if name in APPEARANCE:
                 features[f"distance: {name}"] = abs(features[f"change: {name}"])
+            if name in SIGNED:
+                features[f"sign: {name}"] = math.tanh(100 * findings.get(name, math.nan) * value)
     return dict(zip(features, torch.tensor([[*features.values()]]).T, strict=True))
 
 

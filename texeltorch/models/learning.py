@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from texeltorch.detection.verdict import FAILED, Assessor, compared
+from texeltorch.detection.verdict import NOTHING, Assessor, compared
 from texeltorch.devices import own_numerics, pick_device
 from texeltorch.discovery.hints import anchors
 from texeltorch.discovery.survey import Survey, law_of
@@ -52,10 +52,10 @@ def learn(images: Any, labels: Any = None, progress: Progress | None = None, **o
 
 @own_numerics()
 def model_of(taught: Taught, settings: LearnSettings) -> TexelModel:
-    """The model, unless it was learned unaided and fails on its own picture, as with clouds or a portrait."""
+    """The model, unless it was learned unaided from things that do not repeat, as in a portrait."""
     survey = taught.surveys[0]
-    own = Assessor.shipped(settings.refine).f_measure(compared(taught.usual, taught.usual)).sigmoid()
-    if own < FAILED and not (settings.has_hint or survey.outlines):
+    repeats = Assessor.shipped(settings.refine).repeats(compared(taught.usual, taught.usual)).sigmoid()
+    if repeats < NOTHING and not (settings.has_hint or survey.outlines):
         raise NothingRepeatsError(f"nothing repeats in {survey.pyramid.picture.name}: no texel to learn")
     return assembled(taught, settings)
 
