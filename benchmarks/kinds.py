@@ -26,9 +26,9 @@ from texeltorch.evaluation.protocol import turns
 from texeltorch.evaluation.scores import compare, score
 from texeltorch.images.annotations import read_kinds
 from texeltorch.images.find import find_pictures
+from texeltorch.models import model as extraction
 from texeltorch.models.learning import model_of
 from texeltorch.settings import MOST_KINDS, LearnSettings
-from texeltorch.models import model as extraction
 
 SETTINGS = {
     "default": {},

@@ -42,7 +42,7 @@ class Trial(NamedTuple):
         return float(2 * right.sum() / (len(right) + self.to_find)) if len(right) + self.to_find else 1.0
 
 
-def trials(seed: int, number: int, refine: bool) -> list[Trial]:
+def trials(seed: int, number: int, refine: bool, device: str) -> list[Trial]:
     """Of texture `number` of the series `seed`; none if nothing is learned. A few learn from labels."""
     cv2.setNumThreads(1)
     draws = Draws(seed, number, 3)
@@ -52,7 +52,7 @@ def trials(seed: int, number: int, refine: bool) -> list[Trial]:
     teacher = draws.pick({"none": 85, "some": 6, "all": 9}) if labels.any() else "none"
     if teacher == "some":
         labels = labels * np.isin(labels, draws.permutation(np.unique(labels))[:10])
-    settings = LearnSettings(refine=refine, partial=teacher == "some", device="cpu")
+    settings = LearnSettings(refine=refine, partial=teacher == "some", device=device)
     try:
         annotations = annotations_of(None if teacher == "none" else labels, [pixels])
         model = assembled(teach([Picture(pixels)], settings, annotations), settings)

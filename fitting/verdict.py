@@ -1,6 +1,6 @@
 """Fit the scorer's last step and the assessor, by learning drawn textures and scoring the results.
 
-python -m fitting.verdict [network] [weightless] [--textures N] [--seed N]
+python -m fitting.verdict [network] [weightless] [--textures N] [--seed N] [--device cuda]
 
 Run it after `python -m fitting.scorer`, and after any change to how a model is learned.
 """
@@ -63,11 +63,12 @@ def main() -> None:
     parser.add_argument("trees", nargs="*", default=list(TEXTURES))
     parser.add_argument("--textures", type=int)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--device", default="cpu", help="where the networks are tuned")
     arguments = parser.parse_args()
     for trees in arguments.trees:
         refine, numbers = trees == "network", range(arguments.textures or TEXTURES[trees])
         runs = Parallel(n_jobs=-1, verbose=1)(
-            delayed(trials)(3000 + arguments.seed, n, refine) for n in numbers
+            delayed(trials)(3000 + arguments.seed, n, refine, arguments.device) for n in numbers
         )
         torch.manual_seed(arguments.seed)
         last, assessor = fit(runs)

@@ -63,7 +63,7 @@ def test_what_ships_has_the_features_that_the_commands_fit(refine, monkeypatch):
     )
     monkeypatch.setattr("fitting.readings.SHAPES", [(128, 160)])
     monkeypatch.setattr("texeltorch.discovery.teaching.STEPS", (2,))
-    tried = [trials(3000, number, refine) for number in (0, 1)]
+    tried = [trials(3000, number, refine, "cpu") for number in (0, 1)]
     last, assessor = verdict.fit(tried, 20)
     fitted = vars(replace(scorer.fit(refine, 10, 0), texel=last)) | vars(assessor)
     shipped = vars(Scorer.shipped(refine)) | vars(Assessor.shipped(refine))

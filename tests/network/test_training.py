@@ -7,7 +7,7 @@ import torch
 from texeltorch.images.picture import Picture
 from texeltorch.network.examples import Examples
 from texeltorch.network.pasting import patches_of
-from texeltorch.network.training import targets_of
+from texeltorch.network.training import _orthogonalise, targets_of
 from texeltorch.network.tuning import tune
 from texeltorch.network.unet import PRIOR, Network
 from texeltorch.views.pyramid import Pyramid
@@ -56,3 +56,16 @@ def test_a_frozen_network_predicts_the_same():
 
 def test_the_prior_is_small():
     assert PRIOR.stat().st_size < 3_000_000
+
+
+def test_muon_keeps_an_update_s_directions_and_evens_out_their_lengths():
+    generator = torch.Generator().manual_seed(0)
+    updates = [torch.randn(16, *shape, generator=generator) for shape in ((8, 3, 3), (40, 1, 1))]
+    updates = [one * torch.logspace(0, -1, 16)[:, None, None, None] for one in updates]
+    updates = [(one / one.norm()).contiguous(memory_format=torch.channels_last) for one in updates]
+    before = [torch.linalg.svd(one.flatten(1), full_matrices=False) for one in updates]
+    _orthogonalise(updates)
+    for one, (left, _, right) in zip(updates, before, strict=True):
+        lengths = left.T @ one.flatten(1) @ right.T
+        assert (lengths.diag() - 1).abs().max() < 0.35
+        assert (lengths - lengths.diag().diag()).abs().max() < 1e-3

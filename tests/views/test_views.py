@@ -3,12 +3,17 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
+from skimage.color import rgb2lab
 
 from texeltorch.images.picture import Picture
 from texeltorch.views import enlarging, pyramid
+from texeltorch.views.colour import lab_of
 from texeltorch.views.enlarging import resize_labels
+from texeltorch.views.exposure import BLOCK, NEIGHBOURHOOD, Exposure
+from texeltorch.views.filters import blur
 from texeltorch.views.pyramid import Pyramid
 from texeltorch.views.windows import around, shape_of, tiles
 
@@ -63,3 +68,19 @@ def test_resized_labels_match_those_drawn_at_that_size(zoom, monkeypatch):
         assert (resized != truth).sum() < 0.6 * (blocky != truth).sum()
     monkeypatch.setattr(enlarging, "STRIP_PIXELS", 1000)
     assert torch.equal(resize_labels(small, shape), resized)
+
+
+def test_lab_is_that_of_scikit_image():
+    rgb = np.random.default_rng(0).random((3, 40, 50), np.float32) ** 3
+    rgb[:, 0, :2] = 0, 1
+    assert lab_of(torch.from_numpy(rgb)).numpy() == pytest.approx(
+        rgb2lab(rgb, channel_axis=0) / 100, abs=1e-5
+    )
+
+
+@given(SIDES, SIDES)
+def test_the_local_mean_is_a_blur_of_block_means(height, width):
+    rgb = torch.rand(2, 3, height, width, generator=torch.Generator().manual_seed(0))
+    blocks = F.adaptive_avg_pool2d(rgb[1], (height // BLOCK + 1, width // BLOCK + 1))
+    expected = F.interpolate(blur(blocks, NEIGHBOURHOOD / BLOCK)[None], (height, width), mode="bilinear")[0]
+    torch.testing.assert_close(Exposure.of(rgb[0].flatten(1)).near(rgb).median[1], expected)

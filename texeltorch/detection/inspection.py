@@ -2,7 +2,8 @@
 
 import math
 
-import torch.nn.functional as F
+import torch
+from scipy.ndimage import maximum_filter
 from torch import Tensor
 
 from texeltorch.detection.selection import select
@@ -105,7 +106,7 @@ def _second_opinion(pyramid: Pyramid, prior: Network, candidates: Candidates, te
     def look(zoom: float, pixels: int) -> tuple[Tensor, Tensor, Tensor]:
         view = pyramid.view(zoom, around(centre, pixels / zoom**2, pyramid.whole))
         planes = prior.predict(prior.input_of(view.rgb, view.exposure))[0].sigmoid() * view.valid
-        is_peak = (planes[2] == F.max_pool2d(planes[2:], 7, 1, 3)[0]) & (planes[2] > 0.55)
+        is_peak = planes[2] == torch.from_numpy(maximum_filter(planes[2].numpy(), 7)).clamp(min=0.55)
         return planes, candidates.paint(texels, view.window, view.shape, smooth=False).long(), is_peak
 
     findings: Features = {}

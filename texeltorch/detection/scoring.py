@@ -114,17 +114,19 @@ def candidate_features(candidates: Candidates, law: Law | None) -> Features:
     """
     evidence, pairs, zoom = candidates.evidence, candidates.overlaps, candidates.zoom.log2()
     one, other, iou = pairs.one, pairs.other, pairs.iou
-    chance, growth = evidence.sigmoid(), (candidates.area[other] / candidates.area[one]).log()
+    chance, growth = evidence.sigmoid(), (pairs.share / pairs.other_share).log()
+    its_evidence, its_chance, finer = evidence.take(other), chance.take(other), zoom[other] - zoom[one]
 
     def best(values: Tensor, among: Tensor, otherwise: float) -> Tensor:
-        return torch.full_like(evidence, otherwise).scatter_reduce_(0, one[among], values[among], "amax")
+        values = values.masked_fill(~among, otherwise)
+        return torch.full_like(evidence, otherwise).scatter_reduce_(0, one, values, "amax")
 
     def total(values: Tensor, among: Tensor) -> Tensor:
         return torch.zeros_like(evidence).index_add_(0, one, values * among)
 
     twin = iou > TWIN
     whole, part = ~twin & (pairs.share > NESTED), ~twin & (pairs.other_share > NESTED)
-    twins = chance + total(chance[other], twin)
+    twins = chance + total(its_chance, twin)
     once = (chance.square() / twins)[other]  # the chance of a thing, shared out among its twins
     offset = (candidates.centre[one] - candidates.centre[other]).norm(dim=1) / candidates.diameter[one]
     parts = total(once, part)
@@ -133,10 +135,10 @@ def candidate_features(candidates: Candidates, law: Law | None) -> Features:
         "pattern": torch.stack([candidates.features[name] for name in PATTERNS]).amax(0),
         "wholes": total(once, whole),
         "area of wholes": total(once * growth, whole),
-        "evidence of a whole": best(evidence[other], whole, ABSENT),
+        "evidence of a whole": best(its_evidence, whole, ABSENT),
         "parts": parts.log1p(),
         "area of parts": total(once * pairs.share, part),
-        "area of the likeliest part": best(chance[other] * pairs.share, part, 0),
+        "area of the likeliest part": best(its_chance * pairs.share, part, 0),
         "offset of parts": total(once * offset, part) / (parts + 0.05),
     }
     likeness = (
@@ -150,11 +152,11 @@ def candidate_features(candidates: Candidates, law: Law | None) -> Features:
         | likeness
         | {
             "finer zooms": (candidates.finest_zoom.log2() - zoom).clamp(max=1.5),
-            "twin at a finer zoom": best(iou, zoom[other] > zoom[one], 0),
-            "twin at a coarser zoom": best(iou, zoom[other] < zoom[one], 0),
+            "twin at a finer zoom": best(iou, finer > 0, 0),
+            "twin at a coarser zoom": best(iou, finer < 0, 0),
             "twins": twins,
-            "agreement of twins": total(chance[other] * iou.pow(4), twin),
-            "area against its twins": total(chance[other] * growth, twin) / twins,
+            "agreement of twins": total(its_chance * iou.pow(4), twin),
+            "area against its twins": total(its_chance * growth, twin) / twins,
         }
     )
     kin = {
@@ -164,9 +166,8 @@ def candidate_features(candidates: Candidates, law: Law | None) -> Features:
         "large part": part & (growth > -1.5),
         "rival": ~(twin | whole | part),
     }
+    fitness = (likeness["likeness of all"] + F.logsigmoid(evidence)).take(other)
     for name, among in kin.items():
-        features[f"evidence of a {name}"] = best(evidence[other], among, ABSENT)
-        features[f"likeness of a {name}"] = best(
-            (likeness["likeness of all"] + F.logsigmoid(evidence))[other], among, 2 * ABSENT
-        )
+        features[f"evidence of a {name}"] = best(its_evidence, among, ABSENT)
+        features[f"likeness of a {name}"] = best(fitness, among, 2 * ABSENT)
     return features

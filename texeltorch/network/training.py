@@ -66,18 +66,29 @@ def _muon_step(
     torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
     updates = torch._foreach_lerp(gradients, momenta, MOMENTUM)
     torch._foreach_div_(updates, torch._foreach_add(torch._foreach_norm(updates), 1e-12))
-    with reduced_precision(parameters[0].device):
-        steps = [_orthogonal(one) if one.ndim > 1 else one * (len(one) ** 0.5 / 2) for one in updates]
+    steps = [one if one.ndim > 1 else one.mul_(len(one) ** 0.5 / 2) for one in updates]
+    for outputs in {len(one) for one in steps if one.ndim > 1}:
+        _orthogonalise([one for one in steps if one.ndim > 1 and len(one) == outputs])
     torch._foreach_mul_([parameter for parameter in parameters if parameter.ndim > 1], 1 - rate * DECAY)
     torch._foreach_sub_(parameters, steps, alpha=rate)
 
 
-def _orthogonal(update: Tensor) -> Tensor:
-    """Newton-Schulz steps bring every singular value of a convolution's update, of length 1, near 1."""
-    matrix = update.permute(0, 2, 3, 1).flatten(1)  # as it is stored
-    for _ in range(4):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
-        )
-    return matrix.float().view(len(update), *update.shape[2:], -1).permute(0, 3, 1, 2)
+def _orthogonalise(updates: list[Tensor]) -> None:
+    """Newton-Schulz steps bring every singular value of these convolutions' updates, of length 1, near 1.
+
+    The steps are taken on the small Gram matrices, all at once, and applied in place at the end.
+    """
+    matrices = [one.permute(0, 2, 3, 1).flatten(1) for one in updates]  # as they are stored
+    gram = torch.stack([one @ one.T for one in matrices])
+    total = factor = _newton_schulz(gram)
+    for _ in range(3):
+        factor = _newton_schulz(gram := factor @ gram @ factor)
+        total = factor @ total
+    for update, matrix, factor in zip(updates, matrices, total, strict=True):
+        update.copy_((factor @ matrix).view(len(update), *update.shape[2:], -1).permute(0, 3, 1, 2))
+
+
+def _newton_schulz(gram: Tensor) -> Tensor:
+    factor = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+    factor.diagonal(dim1=1, dim2=2).add_(3.4445)
+    return factor

@@ -41,7 +41,7 @@ def tune(
             patches.append(
                 torch.cat(
                     [
-                        torch.stack([one.view.exposure.near(patch).standardise(patch) for patch in rgb]),
+                        one.view.exposure.near(rgb).standardise(rgb),
                         targets,
                         known[:, None] | (targets[:, 1:2] > 0),
                     ],

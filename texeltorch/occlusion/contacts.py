@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from texeltorch.segmentation.masks import unravelled
+
 OUTLINE_POINTS = 64  # on each outline; fewer are quicker, and miss short contacts and fine lobes
 WIDEST_GAP = 2  # px of unlabelled seam across which two texels still count as in contact
 HULL_DIRECTIONS = 32  # in which the corners of a convex hull are sought
@@ -75,15 +77,15 @@ def find_contacts(scene: Tensor, count: int) -> Contacts:
     padded = F.pad(scene, (border,) * 4, value=UNSEEN)
     width, flat = padded.shape[1], padded.flatten()
     pixel = (flat > 0).nonzero()[:, 0]
-    texel = flat[pixel] - 1
-    place = torch.stack([pixel // width, pixel % width], -1) - border
+    texel = flat.take(pixel) - 1
+    place = torch.stack(unravelled(pixel, width), -1) - border
     area = torch.bincount(texel, minlength=count)
     centre = place.new_zeros(count, 2).index_add_(0, texel, place) / area.clamp(min=1)[:, None]
 
     # An outline is made of the sides of pixels; take evenly spaced ones, in order of bearing.
     steps = torch.tensor([[-1, 0], [1, 0], [0, -1], [0, 1]], device=device)
     strides = steps[:, 0] * width + steps[:, 1]
-    edge, side = (flat[pixel[:, None] + strides] != texel[:, None] + 1).nonzero().unbind(1)
+    edge, side = (flat.take(pixel[:, None] + strides) != texel[:, None] + 1).nonzero().unbind(1)
     owner = texel[edge]
     offset = place.index_select(0, edge) + steps[side] / 2 - centre.index_select(0, owner)
     bearing = ((torch.atan2(*offset.T.contiguous()) + math.pi) * 1024).long()

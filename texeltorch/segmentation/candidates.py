@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from texeltorch.images.picture import Window
-from texeltorch.segmentation.masks import Masks
+from texeltorch.segmentation.masks import Masks, unravelled
 from texeltorch.segmentation.patterns import patterns_of
 from texeltorch.segmentation.segmenters import Features, Segmentation
 from texeltorch.views.enlarging import resize_labels
@@ -102,22 +102,22 @@ class Candidates:
             },
         )
 
-    @property
+    @cached_property
     def diameter(self) -> Tensor:
         """(N,) that of the disc of equal area."""
         return 2 * (self.area / math.pi).sqrt()
 
-    @property
+    @cached_property
     def centre(self) -> Tensor:
         """(N, 2) of the box."""
         return (self.box[:, :2] + self.box[:, 2:]) / 2
 
-    @property
+    @cached_property
     def zoom(self) -> Tensor:
         """(N,) at which each was found."""
         return torch.tensor([grid.zoom for grid in self.grids])[self.grid]
 
-    @property
+    @cached_property
     def finest_zoom(self) -> Tensor:
         """(N,) at which the place of each was read."""
         finest, centre = self.zoom, self.centre
@@ -144,14 +144,14 @@ class Candidates:
         """(n, 2, count) points spread evenly over each of these candidates, or of all."""
         pixels = (self.masks if index is None else self.masks[index]).sample(count)
         corner, size, step = self._frames(torch.arange(len(self)) if index is None else index)
-        return (torch.stack([pixels // size[:, 1], pixels % size[:, 1]], 1) + 0.5) * step + corner
+        return (torch.stack(unravelled(pixels, size[:, 1]), 1) + 0.5) * step + corner
 
     def hold(self, index: Tensor, points: Tensor) -> Tensor:
         """(n, P) whether each of these candidates holds each of its points (n, 2, P)."""
         corner, size, step = self._frames(index)
-        place = ((points - corner) / step).floor().long()
-        in_view = ((place >= 0) & (place < size)).all(1)
-        return self.masks.hold(index[:, None], place[:, 0] * size[:, 1] + place[:, 1]) & in_view
+        row, column = ((points - corner) / step).floor_().unbind(1)
+        in_view = (row >= 0) & (column >= 0) & (column < size[:, 1])  # no run lies below the last row
+        return self.masks.hold(index[:, None], row.long() * size[:, 1] + column.long()) & in_view
 
     def best_match(self, labels: np.ndarray) -> tuple[Tensor, Tensor]:
         """For each, the label of the picture's label image that it overlaps most, and their IoU."""
@@ -179,7 +179,10 @@ class Candidates:
 
         probes, chunks = self.probes(PROBES), (one.split(PAIRS_AT_ONCE) for one in (smaller, larger))
         share = torch.cat(
-            [self.hold(outer, probes[inner]).float().mean(1) for inner, outer in zip(*chunks, strict=True)]
+            [
+                self.hold(outer, probes.index_select(0, inner)).float().mean(1)
+                for inner, outer in zip(*chunks, strict=True)
+            ]
         )
         smaller, larger, share = smaller[share > 0], larger[share > 0], share[share > 0]
         back = share * self.area[smaller] / self.area[larger]

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from kornia.color import rgb_to_lab
 from torch import Tensor
 
+from texeltorch.views.colour import lab_of
 from texeltorch.views.filters import blur
 from texeltorch.views.pyramid import View
 
@@ -24,7 +24,7 @@ class Cues:
 
 def measure_cues(view: View) -> Cues:
     """The cues of a view."""
-    lab, unit = rgb_to_lab(view.rgb) / 100, float(view.exposure.spread)
+    lab, unit = lab_of(view.rgb), float(view.exposure.spread)
     smooth = blur(lab, SMOOTHING)
     down, across = torch.gradient(smooth, dim=(1, 2))
     edge = (down.square() + across.square()).sum(0).sqrt()

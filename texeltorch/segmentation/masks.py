@@ -51,15 +51,26 @@ class Masks:
         position = (
             limits[:-1, None] + ((steps + (steps * GOLDEN + 0.5) % 1) / count * limits.diff()[:, None]).long()
         )
-        run = torch.searchsorted(before, position, right=True) - 1
-        return (self.bounds[run, 0] + position - before[run]) % SPAN
+        run = _rank(before, position) - 1
+        return (self.bounds[:, 0] % SPAN - before[:-1]).take(run) + position
 
     def hold(self, region: Tensor, pixel: Tensor) -> Tensor:
         """Whether each region holds each pixel; the two broadcast."""
-        return torch.searchsorted(self.bounds.flatten(), region * SPAN + pixel, right=True) % 2 == 1
+        return (_rank(self.bounds.flatten(), region * SPAN + pixel) & 1).bool()
 
     def paint(self, shape: tuple[int, int]) -> Tensor:
         """(H, W) labels 1..N of regions of one view; the earlier keeps a pixel that two share."""
-        _, key = ranges(*self.bounds.unbind(1))
-        labels = key.new_zeros(math.prod(shape))
-        return labels.scatter_reduce_(0, key % SPAN, key // SPAN + 1, "amin", include_self=False).view(shape)
+        run, pixel = ranges(*(self.bounds % SPAN).unbind(1))
+        labels, label = pixel.new_zeros(math.prod(shape)), (self.bounds[:, 0] // SPAN + 1).take(run)
+        return labels.scatter_reduce_(0, pixel, label, "amin", include_self=False).view(shape)
+
+
+def unravelled(pixel: Tensor, width: Tensor | int) -> tuple[Tensor, Tensor]:
+    """The row and column of flat indices. Whole numbers are slow to divide."""
+    row = ((pixel.double() + 0.5) / width).long()
+    return row, pixel - row * width
+
+
+def _rank(ordered: Tensor, values: Tensor) -> Tensor:
+    """How many of the `ordered` are at most each value. NumPy's search gains from values that mostly rise."""
+    return torch.from_numpy(ordered.numpy().searchsorted(values.numpy(), "right"))

@@ -6,10 +6,11 @@ grain split too, but the two sides then lie close for their spread, and make no 
 
 import numpy as np
 import torch
-from kornia.color import rgb_to_lab
 from numpy.typing import NDArray
 from skimage.measure import label
 from torch import Tensor
+
+from texeltorch.views.colour import lab_of
 
 ROUNDS = 3  # colours that can be told from a texel's own; each costs as much again
 LEAST_CONTRAST = 0.12  # in Lab / 100; lower finds fainter parts, and more noise
@@ -25,7 +26,7 @@ def find_parts(rgb: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     innermost part that each lies in, by some number above 0; or 0."""
     texel = np.pad(labels.numpy().astype(np.int32), 1)
     pixel = np.flatnonzero(labels.numpy())
-    lab = rgb_to_lab(rgb.flatten(1).index_select(1, torch.from_numpy(pixel))[:, None])[:, 0] / 100
+    lab = lab_of(torch.from_numpy(rgb.flatten(1).numpy().take(pixel, 1)))
     row, column = np.divmod(pixel, labels.shape[1])
     padded = pixel + 2 * row + texel.shape[1] + 1
     least = np.maximum(LEAST_PIXELS, LEAST_SHARE * np.bincount(texel.ravel()[padded]))[texel.ravel()[padded]]

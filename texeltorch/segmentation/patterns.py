@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from texeltorch.segmentation.masks import Masks
+from texeltorch.segmentation.masks import Masks, unravelled
 from texeltorch.segmentation.regions import Regions
 from texeltorch.segmentation.segmenters import Features
 
@@ -16,10 +16,8 @@ FAINT = 0.03  # contrast under which a pattern counts as partly absent
 def patterns_of(rgb: Tensor, regions: Regions, nodes: Tensor, masks: Masks) -> Features:
     """The correlation, from 0 to 1, of each region's colours with each of PATTERNS in its ellipse's frame."""
     pixels, (major, minor, angle) = masks.sample(SAMPLES), (values[nodes, None] for values in regions.axes)
-    down, across = (
-        pixels // rgb.shape[2] - regions.centroid[nodes, :1],
-        pixels % rgb.shape[2] - regions.centroid[nodes, 1:],
-    )
+    place = torch.stack(unravelled(pixels, rgb.shape[2]))
+    down, across = place - regions.centroid[nodes].T[..., None]
     u, v = (
         (across * angle.cos() + down * angle.sin()) / major,
         (down * angle.cos() - across * angle.sin()) / minor,
@@ -29,9 +27,9 @@ def patterns_of(rgb: Tensor, regions: Regions, nodes: Tensor, masks: Masks) -> F
         [u, v, radial, *((-2 * squared).exp() for squared in (radial, 2 * v * v, 2 * u * u))], 1
     )
     shapes = F.normalize(shapes - shapes.mean(2, keepdim=True), dim=2)
-    colours = rgb.flatten(1).T[pixels]
-    colours = colours - colours.mean(1, keepdim=True)
-    strength = (shapes @ colours).norm(dim=2) / (
+    colours = torch.stack([plane.take(pixels) for plane in rgb], 1)
+    colours = colours - colours.mean(2, keepdim=True)
+    strength = (shapes @ colours.mT).norm(dim=2) / (
         colours.flatten(1).norm(dim=1, keepdim=True) + FAINT * SAMPLES**0.5
     )
     return dict(zip(PATTERNS, strength.T, strict=True))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from texeltorch.segmentation.masks import unravelled
 from texeltorch.segmentation.parts import find_parts
 from texeltorch.segmentation.shape import SLICES, Axes, axes, slice_harmonics, slice_of
 from texeltorch.trees.subtrees import Subtrees, ancestry, nearest_ancestor
@@ -64,7 +65,7 @@ def parts_of(view: View, labels: Tensor, wanted: Tensor) -> Parts:
     labels = number.index_put_((wanted,), torch.arange(1, len(wanted) + 1))[labels]
     pixel, lab, part = find_parts(view.rgb, labels)
     texel = labels.take(pixel) - 1
-    place = torch.stack([pixel // labels.shape[1], pixel % labels.shape[1]]).double()
+    place = torch.stack(unravelled(pixel, labels.shape[1])).double()
     values = torch.cat([torch.ones_like(place[:1]), place, place.square(), place.prod(0, True), lab])
     whole = _sums(values, texel, len(wanted))
 

@@ -6,11 +6,11 @@ A subtree jumps when two parts touch or one fades. These numbers change smoothly
 import math
 
 import torch
-from kornia.color import rgb_to_lab
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from texeltorch.segmentation.properties import BLACK, Parts
+from texeltorch.views.colour import lab_of
 from texeltorch.views.pyramid import View
 
 RINGS, SPOKES, ORDERS = 6, 32, 9
@@ -31,7 +31,7 @@ def ring_spectra(view: View, parts: Parts) -> Tensor:
     owner = parts.image[place.round().long().unbind(3)] // parts.area.shape[1]
     inside = owner == torch.arange(len(owner))[:, None, None]
     colour = parts.colour[:, 0].T[..., None, None]
-    marks = (rgb_to_lab(rgb).view(3, *inside.shape) / 100 - colour) * inside
+    marks = (lab_of(rgb[0]).view(3, *inside.shape) - colour) * inside
 
     outward = marks.diff(dim=2).square() * (inside[:, 1:] & inside[:, :-1]) * ring[1:]
     step = (ring * math.tau / SPOKES).clamp(min=0.15) / (ring[1] - ring[0])

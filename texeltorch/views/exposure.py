@@ -1,6 +1,7 @@
 """Taking out a picture's brightness, colour cast and contrast."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
@@ -29,23 +30,29 @@ class Exposure:
         )
 
     def near(self, rgb: Tensor) -> "Exposure":
-        """The exposure round each pixel of a view (3, H, W). The network was trained on small scenes, each
+        """The exposure round each pixel of a view (..., 3, H, W). The network was trained on small scenes, each
         standardised by itself; this shows it a large, unevenly lit one in the same way."""
+        (shrink_rows, grow_rows), (shrink_columns, grow_columns) = map(_smoothing, rgb.shape[-2:])
 
         def smooth(planes: Tensor) -> Tensor:
-            coarse = F.adaptive_avg_pool2d(
-                planes, (planes.shape[1] // BLOCK + 1, planes.shape[2] // BLOCK + 1)
-            )
-            return F.interpolate(
-                blur(coarse, NEIGHBOURHOOD / BLOCK)[None], planes.shape[1:], mode="bilinear"
-            )[0]
+            return grow_rows.T @ (shrink_rows.T @ planes @ shrink_columns @ grow_columns)
 
         mean = smooth(rgb)
         return Exposure(
-            mean, smooth((rgb - mean).abs().mean(0, keepdim=True)).lerp(self.spread, GLOBAL_SHARE)
+            mean, smooth((rgb - mean).abs_().mean(-3, keepdim=True)).lerp(self.spread, GLOBAL_SHARE)
         )
 
     def standardise(self, rgb: Tensor) -> Tensor:
         """Linear near the median and logarithmic far from it, so that dim things show beside bright ones."""
         scaled = (rgb - self.median) / self.spread
         return torch.copysign(scaled.abs().log1p_(), scaled) * 1.4
+
+
+@lru_cache(64)
+def _smoothing(length: int) -> tuple[Tensor, Tensor]:
+    """Along one axis: the matrices that take means of blocks (length, n), and blur and spread them again."""
+    unit = torch.eye(count := length // BLOCK + 1)
+    pixel, block = torch.arange(length)[:, None], torch.arange(count)
+    within = (pixel >= block * length // count) & (pixel * count < (block + 1) * length)
+    blurred = blur(unit[:, None], NEIGHBOURHOOD / BLOCK)
+    return within / within.sum(0), F.interpolate(blurred, length, mode="linear")[:, 0]

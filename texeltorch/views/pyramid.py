@@ -39,10 +39,8 @@ class Pyramid:
         self.shape = shape_of(self.whole)
         size = scaled_shape(self.whole, min(1, math.sqrt(OVERVIEW_PIXELS / math.prod(self.shape))))
         self._overview, self._valid = self._read(self.whole, size), self.validity(self.whole, size)
-        colours = (
-            self._overview.flatten(1)[:, self._valid.flatten()] if self._valid.any() else self._overview[:, 0]
-        )
-        self.exposure = Exposure.of(colours[:, :: colours.shape[1] // 40_000 * 2 + 1])
+        seen = (self._valid if self._valid.any() else ~self._valid).flatten().nonzero()[:, 0]
+        self.exposure = Exposure.of(self._overview.flatten(1)[:, seen[:: len(seen) // 40_000 * 2 + 1]])
 
     def view(self, zoom: float, window: Window | None = None) -> View:
         """The window, or the whole, with `zoom` of its own pixels to each of the picture's."""
@@ -83,4 +81,4 @@ def sampled(plane: np.ndarray, window: Window, size: tuple[int, int]) -> np.ndar
         span.start + ((np.arange(count) + 0.5) * (span.stop - span.start) / count).astype(int)
         for span, count in zip(window, size, strict=True)
     )
-    return plane[rows[:, None], columns]
+    return plane[:, window[1]][rows].take(columns - window[1].start, 1)
