@@ -30,8 +30,8 @@ class Exposure:
         )
 
     def near(self, rgb: Tensor) -> "Exposure":
-        """The exposure round each pixel of a view (..., 3, H, W). The network was trained on small scenes, each
-        standardised by itself; this shows it a large, unevenly lit one in the same way."""
+        """The exposure round each pixel of a view (..., 3, H, W). The network was trained on small scenes,
+        each standardised by itself; this shows it a large, unevenly lit one in the same way."""
         (shrink_rows, grow_rows), (shrink_columns, grow_columns) = map(_smoothing, rgb.shape[-2:])
 
         def smooth(planes: Tensor) -> Tensor:
