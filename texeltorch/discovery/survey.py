@@ -25,6 +25,7 @@ from texeltorch.views.windows import around, shape_of
 LIKELY = -1.5  # nats from which a candidate is not taught as background
 DISPUTED = -2.0  # nats from which a whole keeps the texels within it from being taught
 TELLING = 2.0  # times commoner in the texels than elsewhere, from which a colour is not taught as background
+RIDGE = 0.4  # steps, in standardised brightness, of a pixel against its surroundings
 SURVEY_PIXELS = 420_000  # read at each zoom; more see more small texels, and cost time in proportion
 
 
@@ -172,13 +173,15 @@ class Survey:
 
 
 def _like_texels(view: View, inside: Tensor) -> Tensor:
-    """(h, w) bool: the pixels whose colour is far commoner in the texels than elsewhere. Missed texels lie
-    among them, and to teach those as background would make sure that they are never found."""
+    """(h, w) bool: the pixels whose colour and local contrast are far commoner in the texels than elsewhere.
+    Missed texels lie among them, and to teach those as background would make sure that they are never found.
+    """
     colour = blur(view.exposure.near(view.rgb).standardise(view.rgb), 1)
     colour = torch.stack([colour.mean(0), 2 * (colour[0] - colour[1]), 2 * (colour[2] - colour[1])])
     cell = ((colour * 2.5 + 8).clamp(0, 15).long() * torch.tensor([256, 16, 1])[:, None, None]).sum(0)
+    cell += 16**3 * ((colour[0] - blur(colour[:1], 5)[0]) / RIDGE + 2.5).clamp(0, 4).long()
     within, outside = (
-        cell[where].bincount(minlength=16**3) / (where.sum() + 1) for where in (inside, ~inside)
+        cell[where].bincount(minlength=5 * 16**3) / (where.sum() + 1) for where in (inside, ~inside)
     )
     return (within > TELLING * outside)[cell]
 

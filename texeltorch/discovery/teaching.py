@@ -31,6 +31,9 @@ log = logging.getLogger("texeltorch")
 
 OVERCONFIDENCE = 0.4  # nats by which what has been taught scores too well; less drifts to fragments
 STEPS = (25, 45)  # of tuning in each round, after which the texels are found anew
+# The prior's part in the tuned weights: after outlines, and after pseudo-labels alone. More forgets fewer of
+# the texels that those missed, and keeps more of the prior's faults.
+PRIOR_SHARES = 0.3, 0.55
 # `teach` reads none of these, so a sweep teaches once.
 UNION_SETTINGS = ("K", "Lambda", "costs", "parts", "kinds")
 
@@ -58,7 +61,7 @@ def teach(
     progress: Progress | None = None,
 ) -> Taught:
     """Discover the texel of the pictures, or take it from their annotations, and tune the prior to it."""
-    progress, losses = progress or (lambda share: None), list[Tensor]()
+    progress, losses = progress or (lambda done: None), list[Tensor]()
     log.info("Learning from the labels" if annotations else "Looking for what repeats")
     progress(0.0)
     prior = Network.prior(pick_device(settings.device)) if settings.refine else None
@@ -69,6 +72,7 @@ def teach(
     else:
         start = unaided(pictures, settings, segmenter, scorer)
     surveys, widest = start.surveys, start.surveys[0].widest
+    share = PRIOR_SHARES[start.is_familiar and not start.outlines]
     for number, steps in enumerate([sum(STEPS)] if surveys[0].is_labelled else STEPS):
         law = law_of(surveys).without_embedding() if has_texels(surveys) else None
         if network and prior:
@@ -78,7 +82,7 @@ def teach(
             ):
                 losses.append(loss)
                 progress(len(losses) / (sum(STEPS) + 1))
-            tuned = Segmenter(blended(network, prior).frozen())
+            tuned = Segmenter(blended(network, prior, share).frozen())
             again = [one.again(tuned, scorer, law if widest < math.inf else None) for one in surveys]
         else:
             again = [one.rescored(scorer, law) for one in surveys]
@@ -93,7 +97,7 @@ def teach(
         start.surveys if start.is_familiar and has_texels(start.surveys) else surveys, start.first
     )
     usual = _findings(surveys[0], scorer, segmenter.network) | _history(start.surveys, surveys)
-    segmenter = Segmenter(network and prior and blended(network, prior), prior)
+    segmenter = Segmenter(network and prior and blended(network, prior, share), prior)
     return Taught(surveys, segmenter, scorer, widest, levels, [*map(float, losses)], usual)
 
 

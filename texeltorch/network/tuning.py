@@ -13,7 +13,6 @@ from texeltorch.network.unet import Network
 
 BATCH = 4  # patches per step
 RATE = 0.01  # more fits the examples more closely, and forgets more of the prior
-PRIOR_SHARE = 0.3  # of the final weights; more steadies a tuned network, and keeps the faults of the prior
 BEST_WIDTH, WIDTH_SPREAD = 27.0, 0.5  # px, and its log: the texels that a zoom is there for
 CAMERA = 0.2  # deviation of the changes of contrast and brightness; more carries better to other pictures
 
@@ -52,15 +51,12 @@ def tune(
     return train(network, batches, steps, RATE)
 
 
-def blended(tuned: Network, prior: Network) -> Network:
-    """A network between the two, which keeps more of what the training picture lacks, such as cards and
-    lettering (Wortsman and others, *Robust fine-tuning of zero-shot models*)."""
+def blended(tuned: Network, prior: Network, share: float) -> Network:
+    """A network that is `share` the prior, and keeps more of what the training picture lacks, such as
+    cards and lettering (Wortsman and others, *Robust fine-tuning of zero-shot models*)."""
     weights, start = tuned.state_dict(), prior.state_dict()
     return Network.of(
-        {
-            name: w.lerp(start[name], PRIOR_SHARE) if w.is_floating_point() else w
-            for name, w in weights.items()
-        }
+        {name: w.lerp(start[name], share) if w.is_floating_point() else w for name, w in weights.items()}
     )
 
 

@@ -26,6 +26,7 @@ LEAST_EVIDENCE = 1.0  # log-odds to report an order; more reports fewer pairs an
 LEAST_BITE = 1.8  # noise units of dent that show overlap; less completes more, and swells touching texels
 PLAIN_PILE = 2.4  # the picture's mean overrun plus the free share of an outline; the same trade-off
 LEAST_FILLED = 0.95  # below it the texel is a ring, whose own inner rim would pass for a dent
+CORNER = 2  # outline points beside a hidden stretch that are not trusted, as found corners are rounded
 FOLLOW_WIDTHS = (3.0, 0.8)  # vertices over which the template's misfit is smoothed, coarse then fine
 FOLLOW_STIFFNESS = 0.5  # outline points that it takes to pull the template half way
 FOLLOW_REACH = 0.4  # radii; farther points pull little, which ignores specks and cuts off long spurs
@@ -64,7 +65,7 @@ def complete(
     contacts = find_contacts(scene, count)
     matrix, under = _fit_and_order(templates, kind, shape, filled > LEAST_FILLED, contacts, scene)
     hidden = (under | (contacts.pairs[:, 1] == UNSEEN))[contacts.pair]
-    outlines = _follow(to_picture(matrix, shape), contacts, ~hidden)
+    outlines = _follow(to_picture(matrix, shape), contacts, ~_widened(hidden))
     outlines = _retreat(outlines, contacts, scene)
     full_area = (hidden.any(1) * filled * _signed_area(outlines).abs()).maximum(contacts.area)
     outlines = _or_as_seen(outlines, contacts, ~hidden.any(1))
@@ -74,6 +75,11 @@ def complete(
         outlines=outlines + contacts.centre[:, None],
         covered_by=contacts.pairs[under],
     )
+
+
+def _widened(values: Tensor) -> Tensor:
+    """The greatest of (N, S) values within CORNER points along each outline."""
+    return torch.stack([values.roll(shift, 1) for shift in range(-CORNER, CORNER + 1)]).amax(0)
 
 
 def _signed_area(outlines: Tensor) -> Tensor:
@@ -97,7 +103,7 @@ def _fit_and_order(
 
     def hidden_probability(evidence: Tensor) -> Tensor:
         probability = (shared * evidence.sigmoid()).clamp(min=STRAY_PROBABILITY)
-        return torch.where(neighbour == UNSEEN, 1, probability)[contacts.pair]
+        return _widened(torch.where(neighbour == UNSEEN, 1, probability)[contacts.pair])
 
     def best(poses: Poses, count: int) -> Poses:
         rim = to_picture(poses.matrix, 0.9 * shape[:, None, ::2]) + contacts.centre[:, None, None]
