@@ -81,7 +81,7 @@ def _tests(
     name: tuple[int, int],
     forced: tuple[str, ...],
 ) -> Iterator[tuple[bool, NDArray, NDArray]]:
-    """The training picture, its texture on two other days, its empty ground, and two that do not belong."""
+    """The training picture, its texture on two other days, its empty ground, and three that do not belong."""
     yield True, halves[0], truths[0]
     if not (truth := truths[1]).any():
         return
@@ -89,10 +89,12 @@ def _tests(
         yield True, *_retaken(draws, pixels := halves[1], truth, change)
     empty = draw_scene(*name, (HEIGHT, 2 * WIDTH), RADII, (*forced, "empty", *["faint"] * draws.chance(0.3)))
     yield True, empty.pixels[:, WIDTH:], empty.texels[:, WIDTH:]
-    for stray in draws.choice(["other", "other", "other", "inverted", "page"], 2, replace=False):
+    for stray in draws.choice(["other", "other", "inverted", "page"], 3, replace=False):
         other = draw_scene(name[0] + 500, draws.whole(0, 10**6), (HEIGHT, WIDTH), RADII)
         if stray == "page":
-            other.pixels[:] = (255 * clutter.page(draws, (HEIGHT, WIDTH))).clip(0, 255)
+            times = draws.pick({1: 1, 2: 1, 3: 1})
+            page = np.tile(clutter.page(draws, (HEIGHT // times, WIDTH // times)), (times, times, 1))
+            other.pixels[:] = (255 * page).clip(0, 255)
         if (pixels == pixels[..., :1]).all():
             other.pixels[:] = other.pixels.mean(2, keepdims=True)
         if stray != "other" or other.texels.any():

@@ -20,7 +20,7 @@ from texeltorch.detection.scoring import Perceptron, Scorer
 from texeltorch.detection.verdict import Assessor, texel_features
 from texeltorch.storage import to_state
 
-TEXTURES = {"network": 480, "weightless": 300}
+TEXTURES = {"network": 400, "weightless": 200}
 NOISE = 0.5  # deviations added to each finding; real pictures differ from drawn ones in all of them
 STRAYS_ARE_RARE = 3.0  # nats: a third of these pictures do not belong, and perhaps one in fifty of a user's
 UNIONS = ("similarity to the union", "usual similarity")  # absent with parts=false
@@ -37,7 +37,7 @@ def fit(runs: Sequence[list[Trial]], steps: int = 2000) -> tuple[Perceptron, Ass
     ]
     last = fit_perceptron(rows, (12,), steps)
 
-    def of_pictures(pictures: Sequence[Trial], targets: list[float]) -> Perceptron:
+    def of_pictures(pictures: Sequence[Trial], targets: list[float], noise: float = NOISE) -> Perceptron:
         rows = [
             Rows(one.findings, torch.tensor([target]), 1)
             for one, target in zip(pictures, targets, strict=True)
@@ -47,11 +47,10 @@ def fit(runs: Sequence[list[Trial]], steps: int = 2000) -> tuple[Perceptron, Ass
             Rows({name: value for name, value in one.features.items() if ":" not in name}, one.target, 0.1)
             for one in rows
         ]
-        return fit_perceptron(rows, (16,), steps // 2, NOISE)
+        return fit_perceptron(rows, (16,), steps // 2, noise)
 
-    repeats, belongs = (
-        of_pictures(among, [float(one.belongs) for one in among]) for among in (taught, tried)
-    )
+    repeats = of_pictures(taught, [float(one.belongs) for one in taught], 2 * NOISE)  # these are few
+    belongs = of_pictures(tried, [float(one.belongs) for one in tried])
     belongs.biases[-1] += STRAYS_ARE_RARE
     f_measure = of_pictures(own, [one.f_measure(last) for one in own])
     rows = [some(texel_features(last(one.texels), f_measure(one.findings)), one.right) for one in judged]

@@ -11,7 +11,9 @@ from texeltorch.network.training import outlines_of
 from texeltorch.network.unet import Network
 from texeltorch.segmentation.candidates import Candidates
 from texeltorch.segmentation.segmenters import Features
-from texeltorch.views.pyramid import Pyramid
+from texeltorch.views.exposure import LEAST_SPREAD
+from texeltorch.views.filters import blur
+from texeltorch.views.pyramid import Pyramid, View
 from texeltorch.views.windows import around
 
 Findings = dict[str, float]
@@ -40,9 +42,10 @@ APPEARANCE = (
     "spread",
     "skew",
     "detail",
-    "texels against the picture",
+    "texels against the background",
+    *(f"background {what}" for what in ("brightness", "redness", "blueness", "spread", "extremes", "detail")),
 )
-SIGNED = ("skew", "texels against the picture", "redness", "blueness")  # which inverted contrast turns round
+SIGNED = ("skew", "texels against the background", "redness", "blueness")  # inverted contrast turns these
 COMPLETENESS = (
     "count",
     "cover",
@@ -72,7 +75,10 @@ def inspect(
         "skew": (overview.rgb.mean() - median.mean()) / pyramid.exposure.spread.sum(),
         "detail": (overview.rgb.diff().square().mean() + 1e-6).log() / 2,
     }
-    if len(disjoint := select(candidates, scores, FLOOR)):
+    disjoint = select(candidates, scores, FLOOR)
+    labels = candidates.paint(disjoint[scores[disjoint] > 0], overview.window, overview.shape, smooth=False)
+    findings |= _background(overview, labels)
+    if len(disjoint):
         chance, is_taken = scores[disjoint].sigmoid(), scores[disjoint] > 0
         found, count = chance[is_taken].sum(), is_taken.sum()
         texels = disjoint[scores[disjoint] > min(0.0, float(scores.max()) - 1)]
@@ -89,10 +95,28 @@ def inspect(
         for name in (f"likeness of {what}" for what in LIKENESS if f"likeness of {what}" in features):
             findings[name] = (features[name] - features[f"usual {name}"])[texels].mean()
         findings |= {name: features[name][0] for name in ALIKENESS if name in features}
-        findings["texels against the picture"] = findings["lightness"] - findings["brightness"]
+        findings["texels against the background"] = findings["lightness"] - findings["background brightness"]
         if prior:
             findings |= _second_opinion(pyramid, prior, candidates, texels)
     return {name: float(value) for name, value in findings.items()}
+
+
+def _background(view: View, labels: Tensor) -> Features:
+    """An empty field looks like the training picture's background; a page or another material does not."""
+    free = (labels == 0) & view.valid
+    inner = free & ~outlines_of(labels[None])[0]
+    where = next((one for one in (inner, free) if one.sum() > 20), torch.ones_like(free))
+    colours, detail = view.rgb[:, where], (view.rgb - blur(view.rgb, 1)).abs().mean(0)[where]
+    median = colours.median(1).values
+    offset = (colours - median[:, None]).abs().mean(0) + LEAST_SPREAD
+    return {
+        "background brightness": median.mean(),
+        "background redness": median[0] - median[1],
+        "background blueness": median[2] - median[1],
+        "background spread": offset.mean().log(),
+        "background extremes": offset.kthvalue(math.ceil(0.97 * len(offset))).values.log(),
+        "background detail": (detail.mean() + LEAST_SPREAD / 4).log(),
+    }
 
 
 def _second_opinion(pyramid: Pyramid, prior: Network, candidates: Candidates, texels: Tensor) -> Features:

@@ -8,7 +8,7 @@ import torch
 from skimage.segmentation import find_boundaries
 from torch import Tensor
 
-from texeltorch.detection.law import Law, coordinates
+from texeltorch.detection.law import SIZE_UNIT, Law, coordinates
 from texeltorch.detection.scoring import ABSENT, Scorer
 from texeltorch.detection.selection import select
 from texeltorch.discovery.levels import LEVEL_MEMBERS, SPENT, SURE, Level
@@ -97,7 +97,9 @@ def anchors(survey: Survey, settings: LearnSettings, among: Tensor | None = None
     if among is not None:
         evidence = torch.full_like(evidence, -math.inf).index_put_((among,), evidence[among])
     if not len(evidence) or not settings.examples:
-        return _of_diameter(candidates, evidence, settings.diameter or math.nan)
+        diameter = settings.diameter or math.nan
+        misfit = ((candidates.diameter / diameter).log() / SIZE_UNIT).square().nan_to_num() / 2
+        return _of_diameter(candidates, evidence - misfit, diameter)
     own, boxes = candidates.box, torch.tensor(settings.examples, dtype=torch.float32)[:, None, [1, 0, 3, 2]]
     both = (
         (torch.minimum(own[:, 2:], boxes[..., 2:]) - torch.maximum(own[:, :2], boxes[..., :2]))
@@ -159,9 +161,9 @@ def levels_of(surveys: Sequence[Survey], first: object) -> list[Level]:
 def _level(survey: Survey, with_box: bool) -> Level:
     candidates, texels = survey.candidates, survey.texels
     diameters = candidates.diameter[texels]
-    typical = texels[
-        ((survey.wholeness + 1e-9).log() - 8 * (diameters / diameters.median()).log().abs()).argmax()
-    ]
+    place = coordinates(candidates)[texels]
+    oddness = (place - place.median(0).values).square().sum(1)
+    typical = texels[((survey.wholeness + 1e-9).log() / 4 - oddness).argmax()]
     height, width = survey.pyramid.picture.shape
     box = (
         candidates.box[typical, [1, 0, 3, 2]]

@@ -20,12 +20,11 @@ from texeltorch.detection.selection import select
 from texeltorch.segmentation.candidates import Candidates
 from texeltorch.trees.kmeans import kmeans, nearest_centre
 
-MOST_LEVELS, LEVEL_MEMBERS = (
-    8,
-    8,
-)  # populations told apart, and the members that each has on average, at least
+MOST_LEVELS = 8  # populations told apart
+LEVEL_MEMBERS = 8  # that each has on average, at least
 POWER = 3  # of the share of a level that lies within wholes; more asks for more faithful company
 SPENT = 2  # members that describe a level's law
+DUST = 8.0, 2.0  # px and nats: a level of narrower members that each save less is dust, beside any other
 SURE = -0.5  # nats from which a candidate is a member; lower teaches more texels, and more false ones
 
 
@@ -51,9 +50,11 @@ def choose(pictures: Sequence[Candidates], scores: Sequence[Tensor]) -> list[Ten
     texels, tallies = zip(
         *map(partial(_compete, len(centres)), pictures, scores, members, levels), strict=True
     )
-    count, saved, saved_by_wholes = torch.stack(tallies).unbind(1)
+    count, width, saved, saved_by_wholes = torch.stack(tallies).unbind(1)
     # A level that mostly lies within wholes is one of parts, even where its whole was missed.
     pays = (count.sum(0) > SPENT) & (saved.sum(0) > saved_by_wholes.sum(0))
+    is_dust = (width.sum(0) < DUST[0] * count.sum(0)) & (saved.sum(0) < DUST[1] * count.sum(0))
+    pays &= ~(is_dust & (pays & ~is_dust).any())
     return [
         own[pays[level[own]] & ~odd]
         for own, level, odd in zip(texels, levels, _odd_ones(saved * pays), strict=True)
@@ -63,8 +64,8 @@ def choose(pictures: Sequence[Candidates], scores: Sequence[Tensor]) -> list[Ten
 def _compete(
     levels: int, candidates: Candidates, scores: Tensor, member: Tensor, level: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The disjoint candidates of one picture that save most. And (3, levels): how many of them each level
-    has, the nats that they save, and the nats of its members that became parts of others."""
+    """The disjoint candidates of one picture that save most. And (4, levels): how many of them each level
+    has, their total width, the nats that they save, and those of its members that became parts of others."""
 
     def by_level(values: Tensor) -> Tensor:
         return torch.zeros(levels).index_add_(0, level, values)
@@ -79,7 +80,8 @@ def _compete(
     saving = nats.index_add(0, whole, company[level[part]] ** POWER * nats[part]) * (nats > 0)
     texels = select(candidates, saving, 0)
     taken = torch.zeros_like(member).index_fill_(0, texels, True)
-    tally = torch.stack([by_level(taken.float()), by_level(nats * taken), by_level(nats * within(taken))])
+    summed = taken.float(), candidates.diameter * taken, nats * taken, nats * within(taken)
+    tally = torch.stack([*map(by_level, summed)])
     return texels[scores[texels].argsort(descending=True, stable=True)], tally
 
 

@@ -31,8 +31,8 @@ log = logging.getLogger("texeltorch")
 
 OVERCONFIDENCE = 0.4  # nats by which what has been taught scores too well; less drifts to fragments
 STEPS = (25, 45)  # of tuning in each round, after which the texels are found anew
-# The prior's part in the tuned weights: after outlines, and after pseudo-labels alone. More forgets fewer of
-# the texels that those missed, and keeps more of the prior's faults.
+# The prior's part in the tuned weights: after outlines or hints, and after pseudo-labels alone. More forgets
+# fewer of the texels that those missed, and keeps more of the prior's faults.
 PRIOR_SHARES = 0.3, 0.55
 # `teach` reads none of these, so a sweep teaches once.
 UNION_SETTINGS = ("K", "Lambda", "costs", "parts", "kinds")
@@ -72,7 +72,7 @@ def teach(
     else:
         start = unaided(pictures, settings, segmenter, scorer)
     surveys, widest = start.surveys, start.surveys[0].widest
-    share = PRIOR_SHARES[start.is_familiar and not start.outlines]
+    share = PRIOR_SHARES[start.is_familiar and not start.outlines and widest == math.inf]
     for number, steps in enumerate([sum(STEPS)] if surveys[0].is_labelled else STEPS):
         law = law_of(surveys).without_embedding() if has_texels(surveys) else None
         if network and prior:
