@@ -9,7 +9,7 @@ from skimage.segmentation import find_boundaries
 from torch import Tensor
 
 from texeltorch.detection.law import SIZE_UNIT, Law, coordinates
-from texeltorch.detection.scoring import ABSENT, Scorer
+from texeltorch.detection.scoring import ABSENT, NESTED, Scorer
 from texeltorch.detection.selection import select
 from texeltorch.discovery.levels import LEVEL_MEMBERS, SPENT, SURE, Level
 from texeltorch.discovery.survey import Survey, decided, has_texels, law_of
@@ -21,6 +21,7 @@ from texeltorch.trees.kmeans import kmeans
 
 SLACK = 1.4  # a texel this many times wider or narrower than `diameter` still answers to it
 LEAST_FILL = 0.45  # IoU of a candidate's box with a user's, from which it can be what was meant
+PART_BONUS = 1.5  # nats for each unit of a part's convexity; more prefers markings to small things nearby
 GROUPS = 3  # looks told apart among the candidates of a hinted size
 LEVELS = 4  # shown to the user
 THUMBNAIL = 240  # px, the longest side
@@ -99,7 +100,7 @@ def anchors(survey: Survey, settings: LearnSettings, among: Tensor | None = None
     if not len(evidence) or not settings.examples:
         diameter = settings.diameter or math.nan
         misfit = ((candidates.diameter / diameter).log() / SIZE_UNIT).square().nan_to_num() / 2
-        return _of_diameter(candidates, evidence - misfit, diameter)
+        return _of_diameter(candidates, evidence - misfit + _as_parts(candidates), diameter)
     own, boxes = candidates.box, torch.tensor(settings.examples, dtype=torch.float32)[:, None, [1, 0, 3, 2]]
     both = (
         (torch.minimum(own[:, 2:], boxes[..., 2:]) - torch.maximum(own[:, :2], boxes[..., :2]))
@@ -109,6 +110,15 @@ def anchors(survey: Survey, settings: LearnSettings, among: Tensor | None = None
     fill = both / (sum((box[..., 2:] - box[..., :2]).prod(-1) for box in (own, boxes)) - both)
     best = torch.where(fill > LEAST_FILL, 8 * fill.log() + evidence, -math.inf).max(1)
     return best.indices[best.values.isfinite()]
+
+
+def _as_parts(candidates: Candidates) -> Tensor:
+    """(N,) nats to add to the evidence, which was fitted on whole things. It holds the compact parts of a
+    sure thing for less than the shadows between such things."""
+    pairs = candidates.overlaps
+    held = (pairs.share > NESTED) & (pairs.other_share < SLACK**-4) & (candidates.evidence[pairs.other] > 0)
+    is_part = torch.zeros_like(candidates.evidence).index_fill_(0, pairs.one[held], 1)
+    return is_part * PART_BONUS * candidates.features["convexity"]
 
 
 def _merit(survey: Survey, settings: LearnSettings) -> float:

@@ -84,8 +84,10 @@ def teach(
                 progress(len(losses) / (sum(STEPS) + 1))
             tuned = Segmenter(blended(network, prior, share).frozen())
             again = [one.again(tuned, scorer, law if widest < math.inf else None) for one in surveys]
-        else:
+        elif widest == math.inf:
             again = [one.rescored(scorer, law) for one in surveys]
+        else:
+            break  # without a network to teach, parts would only drift from those that the hint chose
         again = settled(again, scorer, start.is_familiar, OVERCONFIDENCE if widest == math.inf else SURE)
         surveys = again if has_texels(again) else surveys
     if not has_texels(surveys):
