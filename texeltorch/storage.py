@@ -8,7 +8,7 @@ import zipfile
 from enum import Enum
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,8 +23,6 @@ MODEL_CLASSES = {
     "texels": ("texeltorch.models.model", "TexelModel"),
     "classes": ("texeltorch.classification.classifier", "Classifier"),
 }
-
-Record = TypeVar("Record")
 
 
 def save_model(path: str | os.PathLike[str], kind: str, state: dict[str, Any]) -> None:
@@ -96,7 +94,7 @@ def to_state(record: Any) -> Any:
     return {f.name: to_state(getattr(record, f.name)) for f in dataclasses.fields(record) if f.init}
 
 
-def from_state(cls: type[Record], state: Any, device: torch.device | str) -> Record:
+def from_state[Record](cls: type[Record], state: Any, device: torch.device | str) -> Record:
     """Undo `to_state`, led by the annotations of `cls`, with every tensor on `device`."""
     return _rebuild(cls, state, device)
 

@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Collection, Mapping
-from typing import TypeVar
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 Shape = tuple[int, int]
-Option = TypeVar("Option")
 
 
 class Draws(np.random.Generator):
@@ -30,7 +28,7 @@ class Draws(np.random.Generator):
         """From `low` to `high`, both included."""
         return int(self.integers(low, high + 1))
 
-    def pick(self, weights: Mapping[Option, float]) -> Option:
+    def pick[Option](self, weights: Mapping[Option, float]) -> Option:
         weights = {option: 1 for option in weights if option in self.forced} or weights
         ends = np.cumsum(list(weights.values()))
         return list(weights)[int(ends.searchsorted(self.random() * ends[-1]))]

@@ -8,9 +8,6 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 MOST_NAMED = 10  # files named in a closing line
 
@@ -43,7 +40,7 @@ def show_error(message: str) -> None:
     print("error:", " ".join(message.splitlines()), file=sys.stderr)
 
 
-def progress(items: Iterable[Item], total: int, unit: str) -> Iterable[Item]:
+def progress[Item](items: Iterable[Item], total: int, unit: str) -> Iterable[Item]:
     """`items` behind a progress bar, which is seldom redrawn in a log file."""
     from tqdm import tqdm
 

@@ -59,7 +59,7 @@ def main(command: str, arguments: list[str]) -> int:
         parser.add_argument(*names)
     try:
         if any(word.partition("=")[0] in PRINTING_FLAGS for word in arguments):
-            hydra.main(str(CONFIGS), command, version_base="1.3")(lambda _: None)()  # only prints
+            _let_hydra_print(command)
             return 0
         flags, strays = parser.parse_known_intermixed_args(overrides.unquoted(arguments))
         if strays:
@@ -77,6 +77,14 @@ def main(command: str, arguments: list[str]) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     return 1
+
+
+def _let_hydra_print(command: str) -> None:
+    """Hydra 1.3 gives one flag a help text that is no string, which argparse refuses from Python 3.14."""
+    from unittest.mock import patch
+
+    with patch.object(ArgumentParser, "_check_help", create=True):
+        hydra.main(str(CONFIGS), command, version_base="1.3")(lambda _: None)()
 
 
 def _launch(config_name: str, flags: Namespace) -> int:

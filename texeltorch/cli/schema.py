@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass, fields
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import Any
 
 from texeltorch.classification.settings import ClassifySettings, ProtocolSettings
 from texeltorch.errors import TexeltorchError
@@ -21,15 +21,13 @@ MEASURING_SETTINGS = tuple(
     field.name for group in (MeasureSettings, ExportSettings) for field in fields(group)
 )
 
-Settings = TypeVar("Settings")
-
 
 def values(config: Any, group: Any) -> dict[str, Any]:
     """The settings in `config` that belong to the dataclass `group`, as keywords."""
     return {field.name: getattr(config, field.name) for field in fields(group)}
 
 
-def part(config: Any, group: type[Settings]) -> Settings:
+def part[Settings](config: Any, group: type[Settings]) -> Settings:
     """Those settings as an instance of `group`, which checks them."""
     return group(**values(config, group))
 

@@ -8,7 +8,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
-from typing import TypeVar
 
 import joblib
 import psutil
@@ -18,9 +17,6 @@ from threadpoolctl import threadpool_limits
 
 from texeltorch.errors import TexeltorchError
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 # Seconds of work left from which helpers pay, if forked and if started afresh, which imports PyTorch anew.
 WORTH_FORKING, WORTH_STARTING = 1.0, 10.0
 # Processes on one GPU. While one has the GPU the others work on the CPU; more would only queue.
@@ -29,7 +25,7 @@ CUDA_CONTEXT = 1 << 30  # bytes of GPU memory that a process takes before its fi
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
 
 
-def in_parallel(
+def in_parallel[Item, Result](
     job: Callable[[Item], Result], items: Sequence[Item], workers: int | None, device: torch.device
 ) -> Iterator[Result]:
     """Yield `job(item)` for every item as it finishes.
@@ -61,7 +57,9 @@ def _can_fork() -> bool:
     return psutil.LINUX and not torch.accelerator.is_available()
 
 
-def _in_pool(job: Callable[[Item], Result], items: Sequence[Item], helpers: int) -> Iterator[Result]:
+def _in_pool[Item, Result](
+    job: Callable[[Item], Result], items: Sequence[Item], helpers: int
+) -> Iterator[Result]:
     others = set(multiprocessing.active_children())
     pool: Executor
     if _can_fork():

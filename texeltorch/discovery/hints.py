@@ -94,13 +94,13 @@ def _near(survey: Survey, narrowest: float) -> Survey:
 
 def anchors(survey: Survey, settings: LearnSettings, among: Tensor | None = None) -> Tensor:
     """The candidates, or those `among` some, that the hints point at. Boxes are on this survey's picture."""
-    candidates, evidence = survey.candidates, survey.candidates.evidence
+    candidates, evidence = survey.candidates, survey.candidates.evidence + _as_parts(survey.candidates)
     if among is not None:
         evidence = torch.full_like(evidence, -math.inf).index_put_((among,), evidence[among])
     if not len(evidence) or not settings.examples:
         diameter = settings.diameter or math.nan
         misfit = ((candidates.diameter / diameter).log() / SIZE_UNIT).square().nan_to_num() / 2
-        return _of_diameter(candidates, evidence - misfit + _as_parts(candidates), diameter)
+        return _of_diameter(candidates, evidence - misfit, diameter)
     own, boxes = candidates.box, torch.tensor(settings.examples, dtype=torch.float32)[:, None, [1, 0, 3, 2]]
     both = (
         (torch.minimum(own[:, 2:], boxes[..., 2:]) - torch.maximum(own[:, :2], boxes[..., :2]))
