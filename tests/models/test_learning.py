@@ -8,6 +8,7 @@ import pytest
 import tifffile
 import torch
 from skimage.measure import regionprops
+from skimage.segmentation import flood
 
 import texeltorch
 from texeltorch.discovery import teaching
@@ -65,7 +66,8 @@ def test_hints_select_the_cores():
     view = render("kiwi", 0, diameter=70)
     top = regionprops(view.labels)[-3:]
     row, column = next(p.centroid for p in reversed(top) if p.solidity > 0.97 and p.eccentricity < 0.6)
-    box = [round(column) - 11, round(row) - 11, round(column) + 11, round(row) + 11]
+    pale = flood(view.picture.pixels[..., 2] > 130, (round(row), round(column)), connectivity=1)
+    box = [regionprops(pale.astype(int))[0].bbox[side] for side in (1, 0, 3, 2)]
     for hint in ({"diameter": 21}, {"examples": [box]}):
         table = texeltorch.learn(view.picture, refine=False, **hint).extract(view.picture).table
         cores = table[(table["equivalent_diameter_area"] < 30) & (table["intensity_mean-0"] > 190)]
