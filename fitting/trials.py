@@ -88,7 +88,8 @@ def _tests(
     for change in (0.4, 1.3):
         yield True, *_retaken(draws, pixels := halves[1], truth, change)
     empty = draw_scene(*name, (HEIGHT, 2 * WIDTH), RADII, (*forced, "empty", *["faint"] * draws.chance(0.3)))
-    yield True, empty.pixels[:, WIDTH:], empty.texels[:, WIDTH:]
+    if is_recognisable(truths[0], empty.pixels[:, WIDTH:]):
+        yield True, empty.pixels[:, WIDTH:], empty.texels[:, WIDTH:]
     for stray in draws.choice(["other", "other", "inverted", "page"], 3, replace=False):
         other = draw_scene(name[0] + 500, draws.whole(0, 10**6), (HEIGHT, WIDTH), RADII)
         if stray == "page":
@@ -99,6 +100,11 @@ def _tests(
             other.pixels[:] = other.pixels.mean(2, keepdims=True)
         if stray != "other" or other.texels.any():
             yield False, 255 - pixels if stray == "inverted" else other.pixels, 0 * truth
+
+
+def is_recognisable(training_labels: NDArray, empty: NDArray) -> bool:
+    """A busy field can be known as empty only if the training picture showed enough of its background."""
+    return bool((training_labels == 0).mean() > 0.5 or empty.std((0, 1)).mean() < 12)
 
 
 def _retaken(draws: Draws, pixels: NDArray, truth: NDArray, change: float) -> tuple[NDArray, NDArray]:

@@ -6,7 +6,7 @@ Run it after `python -m fitting.scorer`, and after any change to how a model is 
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
@@ -22,7 +22,7 @@ from texeltorch.storage import to_state
 
 TEXTURES = {"network": 400, "weightless": 200}
 NOISE = 0.5  # deviations added to each finding; real pictures differ from drawn ones in all of them
-STRAYS_ARE_RARE = 3.0  # nats: a third of these pictures do not belong, and perhaps one in fifty of a user's
+USUAL = 10.0  # weight of a picture of the learned texture; users have far fewer strays and empty fields
 UNIONS = ("similarity to the union", "usual similarity")  # absent with parts=false
 
 
@@ -37,22 +37,27 @@ def fit(runs: Sequence[list[Trial]], steps: int = 2000) -> tuple[Perceptron, Ass
     ]
     last = fit_perceptron(rows, (12,), steps)
 
-    def of_pictures(pictures: Sequence[Trial], targets: list[float], noise: float = NOISE) -> Perceptron:
+    def of_pictures(
+        pictures: Sequence[Trial], target: Callable[[Trial], float], noise: float = NOISE, usual: float = 1.0
+    ) -> Perceptron:
         rows = [
-            Rows(one.findings, torch.tensor([target]), 1)
-            for one, target in zip(pictures, targets, strict=True)
+            Rows(one.findings, torch.tensor([float(target(one))]), usual if one.to_find else 1)
+            for one in pictures
         ]
         # A model of format version 1 knows nothing of its training picture.
         rows += [
-            Rows({name: value for name, value in one.features.items() if ":" not in name}, one.target, 0.1)
+            Rows(
+                {name: value for name, value in one.features.items() if ":" not in name},
+                one.target,
+                one.weight / 10,
+            )
             for one in rows
         ]
         return fit_perceptron(rows, (16,), steps // 2, noise)
 
-    repeats = of_pictures(taught, [float(one.belongs) for one in taught], 2 * NOISE)  # these are few
-    belongs = of_pictures(tried, [float(one.belongs) for one in tried])
-    belongs.biases[-1] += STRAYS_ARE_RARE
-    f_measure = of_pictures(own, [one.f_measure(last) for one in own])
+    repeats = of_pictures(taught, lambda one: one.belongs, 2 * NOISE)  # these are few
+    belongs = of_pictures(tried, lambda one: one.belongs, usual=USUAL)
+    f_measure = of_pictures(own, lambda one: one.f_measure(last))
     rows = [some(texel_features(last(one.texels), f_measure(one.findings)), one.right) for one in judged]
     return last, Assessor(repeats, belongs, f_measure, fit_perceptron(rows, (4,), steps // 2, 0))
 

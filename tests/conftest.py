@@ -13,7 +13,9 @@ from texeltorch.images.render import render
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core, for itself and the commands that it starts
+if (
+    "PYTEST_XDIST_WORKER" in os.environ
+):  # each worker has one core, for itself and the commands that it starts
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
 

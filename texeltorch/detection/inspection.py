@@ -78,6 +78,10 @@ def inspect(
     disjoint = select(candidates, scores, FLOOR)
     labels = candidates.paint(disjoint[scores[disjoint] > 0], overview.window, overview.shape, smooth=False)
     findings |= _background(overview, labels)
+    if prior is None:  # with no second opinion, this tells another material from an empty field
+        things = select(candidates, candidates.evidence, -1)
+        findings["things"] = candidates.evidence[things].sigmoid().sum().clamp(max=50).log1p()
+        findings["area of things"] = candidates.area[things].sum() / math.prod(pyramid.shape)
     if len(disjoint):
         chance, is_taken = scores[disjoint].sigmoid(), scores[disjoint] > 0
         found, count = chance[is_taken].sum(), is_taken.sum()
