@@ -16,6 +16,7 @@ from fitting.perceptrons import Rows, fit_perceptron
 from fitting.readings import some
 from fitting.trials import Trial, trials
 from texeltorch.detection import scoring, verdict
+from texeltorch.detection.inspection import ALIKENESS, LIKENESS
 from texeltorch.detection.scoring import Perceptron, Scorer
 from texeltorch.detection.verdict import Assessor, texel_features
 from texeltorch.storage import to_state
@@ -23,6 +24,12 @@ from texeltorch.storage import to_state
 TEXTURES = {"network": 400, "weightless": 200}
 NOISE = 0.5  # deviations added to each finding; real pictures differ from drawn ones in all of them
 USUAL = 10.0  # weight of a picture of the learned texture; users have far fewer strays and empty fields
+REPETITION = (
+    *(f"likeness of {what}" for what in LIKENESS),
+    *ALIKENESS,
+    *("count", "score", "evidence", "vouched", "rejected area"),
+    *("learning: first count", "learning: first evidence"),
+)
 UNIONS = ("similarity to the union", "usual similarity")  # absent with parts=false
 
 
@@ -38,7 +45,7 @@ def fit(runs: Sequence[list[Trial]], steps: int = 2000) -> tuple[Perceptron, Ass
     last = fit_perceptron(rows, (12,), steps)
 
     def of_pictures(
-        pictures: Sequence[Trial], target: Callable[[Trial], float], noise: float = NOISE, usual: float = 1.0
+        pictures: Sequence[Trial], target: Callable[[Trial], float], usual: float = 1.0
     ) -> Perceptron:
         rows = [
             Rows(one.findings, torch.tensor([float(target(one))]), usual if one.to_find else 1)
@@ -53,9 +60,14 @@ def fit(runs: Sequence[list[Trial]], steps: int = 2000) -> tuple[Perceptron, Ass
             )
             for one in rows
         ]
-        return fit_perceptron(rows, (16,), steps // 2, noise)
+        return fit_perceptron(rows, (16,), steps // 2, NOISE)
 
-    repeats = of_pictures(taught, lambda one: one.belongs, 2 * NOISE)  # these are few
+    # These are few, so they are judged only by how alike and how sure their texels are.
+    taught = [
+        one._replace(findings={name: one.findings[name] for name in REPETITION if name in one.findings})
+        for one in taught
+    ]
+    repeats = of_pictures(taught, lambda one: one.belongs)
     belongs = of_pictures(tried, lambda one: one.belongs, usual=USUAL)
     f_measure = of_pictures(own, lambda one: one.f_measure(last))
     rows = [some(texel_features(last(one.texels), f_measure(one.findings)), one.right) for one in judged]
