@@ -1,5 +1,7 @@
 """A result says whether it can be trusted."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
@@ -65,9 +67,12 @@ def test_a_spoilt_picture_is_expected_to_be_worse(kiwi):
     assert kiwi.extract(spoilt).expected_f < kiwi.extract(VIEW.picture).expected_f - 0.1
 
 
-@pytest.mark.parametrize(
-    "picture", [clouds(), data.astronaut(), data.camera()], ids=["clouds", "portrait", "cameraman"]
-)
+def test_a_scene_in_which_only_grass_repeats_is_refused_or_fails():
+    with contextlib.suppress(texeltorch.NothingRepeatsError):
+        assert texeltorch.learn(data.camera()).extract(data.camera()).verdict == "failed"
+
+
+@pytest.mark.parametrize("picture", [clouds(), data.astronaut()], ids=["clouds", "portrait"])
 def test_clouds_and_portraits_teach_nothing(picture):
     with pytest.raises(texeltorch.NothingRepeatsError):
         texeltorch.learn(picture)

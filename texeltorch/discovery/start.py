@@ -20,6 +20,7 @@ from texeltorch.settings import LearnSettings
 from texeltorch.views.pyramid import Pyramid
 
 SAMPLED_PICTURES = 3  # that are surveyed; each more costs about a third more time
+FEW = 12  # first texels, under which a picture is surveyed twice
 MOST_LABELLED = 32  # pictures that teach the network; tuning draws too few patches to gain from more
 # Where in a list of pictures to look for some in which a thing repeats.
 TRIED_TWELFTHS = (0, 4, 8, 2, 6, 10, 1, 5, 9, 3, 7, 11)
@@ -116,9 +117,19 @@ def _sample(
             if settings.examples:
                 x0, y0, x1, y1 = settings.examples[0]
                 centre = (y0 + y1) / 2, (x0 + x1) / 2
-        survey = Survey.of(pyramid, centre, segmenter, scorer)
-        if (index == 0 and settings.has_hint) or len(decided([survey])[0].texels):
+        survey = _surveyed(pyramid, centre, segmenter, scorer)
+        if (index == 0 and settings.has_hint) or len(survey.texels):
             surveys.append(survey)
         if len(surveys) == SAMPLED_PICTURES:
             break
     return decided(surveys) if surveys else [], first
+
+
+def _surveyed(pyramid: Pyramid, centre: Sequence[float], segmenter: Segmenter, scorer: Scorer) -> Survey:
+    """Few texels are a poor start, so the network then gets a second look at another exposure."""
+    (survey,) = decided([Survey.of(pyramid, centre, segmenter, scorer)])
+    if segmenter.network and 0 < len(survey.texels) < FEW:
+        (second,) = decided([Survey.of(pyramid.evenly_exposed(), centre, segmenter, scorer)])
+        if len(second.texels) > len(survey.texels):
+            return replace(second, pyramid=pyramid)
+    return survey

@@ -20,6 +20,7 @@ class Exposure:
 
     median: Tensor  # (..., 3, 1, 1)
     spread: Tensor  # (..., 1, 1, 1) the mean distance from the median
+    share: float = GLOBAL_SHARE
 
     @staticmethod
     def of(pixels: Tensor) -> "Exposure":
@@ -39,7 +40,7 @@ class Exposure:
 
         mean = smooth(rgb)
         return Exposure(
-            mean, smooth((rgb - mean).abs_().mean(-3, keepdim=True)).lerp(self.spread, GLOBAL_SHARE)
+            mean, smooth((rgb - mean).abs_().mean(-3, keepdim=True)).lerp(self.spread, self.share)
         )
 
     def standardise(self, rgb: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """A picture at every magnification."""
 
 import math
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -49,6 +50,12 @@ class Pyramid:
         is_coarse = window == self.whole and (size <= self._valid.shape or self._valid.shape == self.shape)
         rgb = resize(self._overview, size) if is_coarse else self._read(window, size)
         return View(rgb, self.validity(window, size), self.exposure, window)
+
+    def evenly_exposed(self) -> "Pyramid":
+        """The same picture, of whose views no part is given more contrast than another."""
+        other = copy(self)
+        other.exposure = replace(self.exposure, share=1.0)
+        return other
 
     def busiest(self) -> tuple[float, float]:
         """The (row, column) round which there is most detail."""
