@@ -13,7 +13,7 @@ from fitting.readings import ASSEMBLED, RADII
 from fitting.scenes import clutter
 from fitting.scenes.draws import Draws, blur
 from fitting.scenes.scene import HARD, draw_scene
-from texeltorch.detection.scoring import Perceptron
+from texeltorch.detection.scoring import Scorer
 from texeltorch.detection.verdict import compared
 from texeltorch.discovery.teaching import teach
 from texeltorch.errors import TexeltorchError
@@ -36,9 +36,9 @@ class Trial(NamedTuple):
     right: Tensor  # (N,) 0 or 1
     to_find: int
 
-    def f_measure(self, last: Perceptron) -> float:
-        """With the texels that this last step of the scorer takes."""
-        right = self.right[last(self.texels) > 0]
+    def f_measure(self, scorer: Scorer) -> float:
+        """With the texels that this scorer's last step takes."""
+        right = self.right[scorer.final(self.texels) > 0]
         return float(2 * right.sum() / (len(right) + self.to_find)) if len(right) + self.to_find else 1.0
 
 

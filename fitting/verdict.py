@@ -11,46 +11,43 @@ from dataclasses import replace
 
 import torch
 from joblib import Parallel, delayed
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from fitting.perceptrons import Rows, fit_perceptron
 from fitting.readings import some
 from fitting.trials import Trial, trials
 from texeltorch.detection import scoring, verdict
 from texeltorch.detection.inspection import ALIKENESS, LIKENESS
-from texeltorch.detection.scoring import Perceptron, Scorer
+from texeltorch.detection.scoring import UNION, Perceptron, Scorer
 from texeltorch.detection.verdict import Assessor, texel_features
 from texeltorch.storage import to_state
 
 TEXTURES = {"network": 400, "weightless": 200}
 NOISE = 0.5  # deviations added to each finding; real pictures differ from drawn ones in all of them
-USUAL = 10.0  # weight of a picture of the learned texture; users have far fewer strays and empty fields
+# Weights against a picture that does not belong: of the learned texture, which users mostly have, and of an
+# empty field, whose drawn clutter is far heavier than theirs.
+USUAL, EMPTY = 8.0, 0.15
 REPETITION = (
     *(f"likeness of {what}" for what in LIKENESS),
     *ALIKENESS,
     *("count", "score", "evidence", "vouched", "rejected area"),
     *("learning: first count", "learning: first evidence"),
 )
-UNIONS = ("similarity to the union", "usual similarity")  # absent with parts=false
 
 
-def fit(runs: Sequence[list[Trial]], steps: int = 2000) -> tuple[Perceptron, Assessor]:
-    """The scorer's last step, and the assessor of the results that it gives."""
+def fit(scorer: Scorer, runs: Sequence[list[Trial]], steps: int = 2000) -> tuple[Scorer, Assessor]:
+    """The scorer with a new last step, and the assessor of the results that it gives."""
     taught, tried = [run[0] for run in runs if run], [one for run in runs for one in run[1:]]
     own = [one for one in tried if one.belongs]
     judged = [one for one in own if one.right.numel() and one.to_find]
-    rows = [some(one.texels, one.right) for one in judged]
-    rows += [
-        one._replace(features={k: v for k, v in one.features.items() if k not in UNIONS}) for one in rows[::3]
-    ]
-    last = fit_perceptron(rows, (12,), steps)
+    scorer = _with_last_step(scorer, [some(one.texels, one.right) for one in judged], steps)
 
     def of_pictures(
-        pictures: Sequence[Trial], target: Callable[[Trial], float], usual: float = 1.0
+        pictures: Sequence[Trial],
+        target: Callable[[Trial], float],
+        weight: Callable[[Trial], float] = lambda _: 1,
     ) -> Perceptron:
-        rows = [
-            Rows(one.findings, torch.tensor([float(target(one))]), usual if one.to_find else 1)
-            for one in pictures
-        ]
+        rows = [Rows(one.findings, torch.tensor([float(target(one))]), weight(one)) for one in pictures]
         # A model of format version 1 knows nothing of its training picture.
         rows += [
             Rows(
@@ -68,10 +65,28 @@ def fit(runs: Sequence[list[Trial]], steps: int = 2000) -> tuple[Perceptron, Ass
         for one in taught
     ]
     repeats = of_pictures(taught, lambda one: one.belongs)
-    belongs = of_pictures(tried, lambda one: one.belongs, usual=USUAL)
-    f_measure = of_pictures(own, lambda one: one.f_measure(last))
-    rows = [some(texel_features(last(one.texels), f_measure(one.findings)), one.right) for one in judged]
-    return last, Assessor(repeats, belongs, f_measure, fit_perceptron(rows, (4,), steps // 2, 0))
+    belongs = of_pictures(
+        tried, lambda one: one.belongs, lambda one: USUAL if one.to_find else EMPTY if one.belongs else 1
+    )
+    f_measure = of_pictures(own, lambda one: one.f_measure(scorer))
+    rows = [
+        some(texel_features(scorer.final(one.texels), f_measure(one.findings)), one.right) for one in judged
+    ]
+    return scorer, Assessor(repeats, belongs, f_measure, fit_perceptron(rows, (4,), steps // 2, 0))
+
+
+def _with_last_step(scorer: Scorer, rows: list[Rows], steps: int) -> Scorer:
+    """The perceptron first, and then the union's weight that best mends its errors."""
+    names = [name for name in rows[0].features if name != UNION]
+    blind = [one._replace(features={name: one.features[name] for name in names}) for one in rows]
+    scorer = replace(scorer, texel=fit_perceptron(blind, (12,), steps))
+    features = {name: torch.cat([one.features[name] for one in rows]) for name in (*names, UNION)}
+    target = torch.cat([one.target for one in rows])
+    weight = torch.cat([torch.full_like(one.target, one.weight) for one in rows])
+    return min(
+        (replace(scorer, union=hundredths / 100) for hundredths in range(100)),
+        key=lambda one: float(binary_cross_entropy_with_logits(one.final(features), target, weight)),
+    )
 
 
 def main() -> None:
@@ -87,11 +102,8 @@ def main() -> None:
             delayed(trials)(3000 + arguments.seed, n, refine, arguments.device) for n in numbers
         )
         torch.manual_seed(arguments.seed)
-        last, assessor = fit(runs)
-        for path, fitted in (
-            (scoring.SHIPPED, replace(Scorer.shipped(refine), texel=last)),
-            (verdict.SHIPPED, assessor),
-        ):
+        both = fit(Scorer.shipped(refine), runs)
+        for path, fitted in zip((scoring.SHIPPED, verdict.SHIPPED), both, strict=True):
             torch.save(torch.load(path, weights_only=True) | {trees: to_state(fitted)}, path)
 
 

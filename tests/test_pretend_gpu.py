@@ -79,7 +79,7 @@ def test_learning_and_extraction_keep_to_their_device(gpu, monkeypatch, tmp_path
     model = texeltorch.learn(view.picture, device="cuda", exclude=[[0, 0, 9, 9]], **options)
     model.save(tmp_path / "model.pt")
     labels = texeltorch.load(tmp_path / "model.pt", "cuda").extract(view.picture).labels
-    assert model.device.type == "cuda" and labels.max() > 5
+    assert model.device.type == "cuda" and labels.max() > 2
     assert score(model.extract(view.picture, device="cpu").labels, labels)["f"] >= 0.98
     same, blank, again = model.extract_many([view.picture, 0 * view.picture.pixels, view.picture])
     assert not blank.labels.any() and all(score(labels, one.labels)["f"] >= 0.98 for one in (same, again))

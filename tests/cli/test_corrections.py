@@ -34,12 +34,13 @@ def searched(tmp_path, monkeypatch):
         fails = file.file == "b.png"
         texels = Texels.from_labels(file, labels * (labels == 3) if fails else labels)
         verdict = {"verdict": "failed", "reason": "it is unlike"} if fails else {"verdict": "good"}
-        texels = replace(
-            texels, find_parts=lambda _, labels, kind: ({"texel": np.unique(labels)[1:]}, labels)
-        )
         return replace(texels, kind=np.array([1, 1, 2])[-len(texels) :], kind_names=("", ""), **verdict)
 
+    def find_parts(picture, labels, kind):
+        return {"texel": np.unique(labels)[1:]}, labels
+
     monkeypatch.setattr(TexelModel, "extract", extract)
+    monkeypatch.setattr(TexelModel, "find_parts", staticmethod(find_parts))
     monkeypatch.setattr("texeltorch.cli.texels.draw_learned", lambda *_: None)
     monkeypatch.setattr("texeltorch.reports.outputs.plot_sizes", lambda *_: None)
     return searched

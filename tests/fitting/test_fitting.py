@@ -1,7 +1,5 @@
 """The drawn scenes, and the commands that fit the prior and the scorer to them, at a small size."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -64,9 +62,10 @@ def test_what_ships_has_the_features_that_the_commands_fit(refine, monkeypatch):
     monkeypatch.setattr("fitting.readings.SHAPES", [(128, 160)])
     monkeypatch.setattr("texeltorch.discovery.teaching.STEPS", (2,))
     tried = [trials(3000, number, refine, "cpu") for number in (0, 1)]
-    last, assessor = verdict.fit(tried, 20)
-    fitted = vars(replace(scorer.fit(refine, 10, 0), texel=last)) | vars(assessor)
+    fitted, assessor = verdict.fit(scorer.fit(refine, 10, 0), tried, 20)
+    fitted = vars(fitted) | vars(assessor)
     shipped = vars(Scorer.shipped(refine)) | vars(Assessor.shipped(refine))
+    assert fitted.pop("union") >= 0 and shipped.pop("union") > 0
     assert {step: set(one.names) for step, one in fitted.items()} == {
         step: set(one.names) for step, one in shipped.items()
     }

@@ -18,6 +18,7 @@ from texeltorch.storage import from_state
 SHIPPED = Path(__file__).with_name("scorers.pt")
 TWIN = 0.65  # IoU from which two candidates are readings of one thing
 NESTED = 0.7  # share of a candidate within a larger one, from which it is a part of that
+UNION = "similarity to the union"  # NaN for a kind without parts
 ABSENT = -6.0  # the log-odds of a whole, part or twin that is not there
 
 
@@ -81,10 +82,13 @@ class Scorer:
     """Three steps, each of which knows more of fewer regions."""
 
     region: Perceptron  # is this region a thing? From its own features
-    candidate: (
-        Perceptron  # is it a texel, and well outlined? Also from its place in the hierarchy, and the law
-    )
-    texel: Perceptron  # is this chosen candidate right? Also from its parts' similarity to the union
+    candidate: Perceptron  # is it a texel, well outlined? Also from its place in the hierarchy, and the law
+    texel: Perceptron  # is this chosen candidate right? Also from what its neighbours leave of it
+    union: float  # log-odds that the last step adds for each deviation of its subtree's likelihood ratio
+
+    def final(self, features: Features) -> Tensor:
+        """(N,) by the last step. The union's evidence is added, so that more of it never lowers a score."""
+        return self.texel(features) + self.union * features[UNION].nan_to_num().clamp(-4, 2)
 
     def scores(self, candidates: Candidates, law: Law | None, parts: bool = False) -> Tensor:
         """(N,) by the second step."""

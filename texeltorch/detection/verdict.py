@@ -48,12 +48,12 @@ class Assessor:
             return Verdict(
                 expected, "good", "the outlines fit the learned texel" if count else "the field is empty"
             )
-        if belongs < f:
+        if belongs < max(f, 0.5):
             reason = "it looks unlike the pictures that the model learned from"
         else:
             reason = (
                 "many things seem to be left out"
-                if self._lacks_texels(features)
+                if not count or self._lacks_texels(features)
                 else "many outlines are uncertain"
             )
         return Verdict(expected, "failed" if expected < FAILED else "doubtful", reason)

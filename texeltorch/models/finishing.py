@@ -12,6 +12,7 @@ from torch import Tensor
 
 from texeltorch.detection.extraction import Scored
 from texeltorch.detection.reading import TILE
+from texeltorch.detection.scoring import UNION
 from texeltorch.images.picture import Picture, Window
 from texeltorch.occlusion.completion import Completion, complete
 from texeltorch.occlusion.template import Template
@@ -130,7 +131,7 @@ def subtrees_of(painted: Painted) -> Subtrees | None:
 def judge(
     kinds: Sequence[Kind], scored: Scored, chosen: Tensor, painted: Painted, parts: bool
 ) -> tuple[Tensor, Features]:
-    """The kind (N,) of each chosen candidate, from 0, and all that `Scorer.texel` weighs."""
+    """The kind (N,) of each chosen candidate, from 0, and all that `Scorer.final` weighs."""
     candidates, scores, scale, _ = scored
     roots = roots_of(candidates, chosen, scale)
     is_grey, was_grey = painted.pyramid.picture.is_grey, bool(kinds[0].root_mean[CHROMA].isnan().any())
@@ -148,8 +149,7 @@ def judge(
         "share kept": (painted.area / candidates.area[chosen]).clamp(max=1),
         "width": painted.area.clamp(min=1).log() / 2 - usual[2] - math.log(scale),
         "cut by the frame": candidates.features["cut by the frame"][chosen],
-        "similarity to the union": (compressed(evidence) - usual[0]) / usual[1],
-        "usual similarity": usual[0] / usual[1],
+        UNION: (compressed(evidence) - usual[0]) / usual[1],
     }
 
 

@@ -107,7 +107,7 @@ class TexelModel(Displayed):
     def judged(
         self, picture: Picture, threshold: float, settings: ExtractSettings
     ) -> tuple[Scored, Painted, Tensor, Features]:
-        """The disjoint candidates that may be texels, with their kinds and all that `Scorer.texel` weighs."""
+        """The disjoint candidates that may be texels, with their kinds and all that `Scorer.final` weighs."""
         pyramid = Pyramid(picture.masked(settings.roi, settings.exclude))
         scored = score_picture(pyramid, self.segmenter, self.scorer, self.law, settings.scale, self.widest)
         floor = math.inf if are_spurious(scored.findings, self.usual) else min(0, threshold) - SECOND_CHANCE
@@ -122,7 +122,7 @@ class TexelModel(Displayed):
     @own_numerics()
     def _outline(self, picture: Picture, threshold: float, settings: ExtractSettings) -> Texels:
         scored, painted, kind, features = self.judged(picture, threshold, settings)
-        scores, findings = self.scorer.texel(features), compared(scored.findings, self.usual)
+        scores, findings = self.scorer.final(features), compared(scored.findings, self.usual)
         probability, is_wanted = self.assessor.probabilities(findings, scores), kind < len(self.kinds)
         misses = painted.box[(scores <= threshold) & (probability > LIKELY_MISS) & is_wanted][:, [1, 0, 3, 2]]
         best = scores.argsort(descending=True, stable=True)
