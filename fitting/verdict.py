@@ -6,6 +6,7 @@ Run it after `python -m fitting.scorer`, and after any change to how a model is 
 """
 
 import argparse
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -25,8 +26,9 @@ from texeltorch.storage import to_state
 TEXTURES = {"network": 400, "weightless": 200}
 NOISE = 0.5  # deviations added to each finding; real pictures differ from drawn ones in all of them
 # Weights against a picture that does not belong: of the learned texture, which users mostly have, and of an
-# empty field, whose drawn clutter is far heavier than theirs.
-USUAL, EMPTY = 8.0, 0.15
+# empty field that is plain or cluttered. Drawn ones are cluttered far more often than theirs.
+USUAL, PLAIN, CLUTTERED = 8.0, 3.0, 0.15
+FAINT = math.log(0.06)  # the extremes of a plain field
 REPETITION = (
     *(f"likeness of {what}" for what in LIKENESS),
     *ALIKENESS,
@@ -65,14 +67,18 @@ def fit(scorer: Scorer, runs: Sequence[list[Trial]], steps: int = 2000) -> tuple
         for one in taught
     ]
     repeats = of_pictures(taught, lambda one: one.belongs)
-    belongs = of_pictures(
-        tried, lambda one: one.belongs, lambda one: USUAL if one.to_find else EMPTY if one.belongs else 1
-    )
+    belongs = of_pictures(tried, lambda one: one.belongs, _commonness)
     f_measure = of_pictures(own, lambda one: one.f_measure(scorer))
     rows = [
         some(texel_features(scorer.final(one.texels), f_measure(one.findings)), one.right) for one in judged
     ]
     return scorer, Assessor(repeats, belongs, f_measure, fit_perceptron(rows, (4,), steps // 2, 0))
+
+
+def _commonness(one: Trial) -> float:
+    if one.to_find or not one.belongs:
+        return USUAL if one.belongs else 1
+    return PLAIN if one.findings["background extremes"] < FAINT else CLUTTERED
 
 
 def _with_last_step(scorer: Scorer, rows: list[Rows], steps: int) -> Scorer:

@@ -107,7 +107,7 @@ def _species(draws: Draws, radius: float) -> list[Species]:
 def _painted(draws: Draws, layout: Layout, species: list[Species], light: complex) -> NDArray:
     labels, base = layout.labels, draws.colour()
     inside = (labels > 0).astype(np.float32)
-    backdrop = draws.pick({"other": 60, "near": 22, "same": 6, "black": 12 + 25 * (inside.mean() > 0.7)})
+    backdrop = draws.pick({"other": 60, "near": 22, "same": 6, "black": 12 + 25 * bool(inside.mean() > 0.7)})
     colour = {"other": draws.colour(), "near": draws.colour_near(base), "same": base, "black": 0.08 * base}[
         backdrop
     ]
@@ -124,7 +124,7 @@ def _painted(draws: Draws, layout: Layout, species: list[Species], light: comple
     kind, centre, radius, turn = map(np.array, zip(*layout.things, strict=True))
     rows, columns = grid(labels.shape)
     image, kinds, deepest = ground.copy(), kind[labels], np.array(layout.deepest, np.float32)
-    walled = not layout.piled and (inside.mean() > 0.8 or backdrop == "same")
+    walled = not layout.piled and (bool(inside.mean() > 0.8) or backdrop == "same")
     first_look = draws.whole(0, 2**31)
     for number, one in enumerate(species):
         at = kinds == number

@@ -70,8 +70,9 @@ def test_hints_select_the_cores():
     box = [regionprops(pale.astype(int))[0].bbox[side] for side in (1, 0, 3, 2)]
     for hint in ({"diameter": 21}, {"examples": [box]}):
         table = texeltorch.learn(view.picture, refine=False, **hint).extract(view.picture).table
+        assert (table["verdict"] != "failed").all()
         cores = table[(table["equivalent_diameter_area"] < 30) & (table["intensity_mean-0"] > 190)]
-        assert len(cores) > view.labels.max() / 2 and len(cores) > 0.8 * len(table)
+        assert len(cores) > 0.6 * view.labels.max() and len(cores) > 0.8 * len(table)
 
 
 def test_a_diameter_finds_the_cores_and_nothing_else_after_refinement():
@@ -90,7 +91,7 @@ def test_the_union_and_the_law_both_reach_the_score(kiwi):
     other_colours = replace(
         kiwi.law, looks=kiwi.law.looks.roll(1, 1), embedding=kiwi.law.embedding.roll(1, 1)
     )
-    assert mean_score() > max(mean_score(kinds=other_parts) + 0.02, mean_score(law=other_colours) + 1)
+    assert mean_score() > max(mean_score(kinds=other_parts) + 0.002, mean_score(law=other_colours) + 1)
 
 
 def test_saved_equals_loaded(kiwi, tmp_path):

@@ -44,7 +44,8 @@ def test_a_right_result_is_good_and_its_probabilities_are_borne_out(kiwi):
 )
 def test_a_picture_that_the_model_does_not_fit_has_failed(model, picture, request):
     texels = request.getfixturevalue(model).extract(picture)
-    assert texels.verdict == "failed" and "unlike" in texels.reason and (texels.probability < 0.5).all()
+    assert texels.verdict == "failed" and (texels.probability < 0.5).all()
+    assert "unlike" in texels.reason or (len(texels) == 0 and "left out" in texels.reason)
 
 
 def test_an_empty_field_is_good(kiwi):

@@ -98,4 +98,4 @@ def _best_of_each_place(found: Segmentation, evidence: Tensor, among: Tensor) ->
         return_index=True,
         return_counts=True,
     )
-    return among[np.sort(first)], torch.from_numpy(copies[first.argsort()]).float()
+    return among[torch.from_numpy(np.sort(first))], torch.from_numpy(copies[first.argsort()]).float()

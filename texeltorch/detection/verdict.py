@@ -42,8 +42,9 @@ class Assessor:
             Assessor, torch.load(SHIPPED, weights_only=True)["network" if refine else "weightless"], "cpu"
         )
 
-    def verdict(self, features: Features, count: int) -> Verdict:
+    def verdict(self, features: Features, count: int, least_f: float = 0.0) -> Verdict:
         belongs, f = (float(step(features).sigmoid()) for step in (self.belongs, self.f_measure))
+        f = max(f, least_f)
         if (expected := belongs * f) >= GOOD:
             return Verdict(
                 expected, "good", "the outlines fit the learned texel" if count else "the field is empty"

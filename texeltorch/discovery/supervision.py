@@ -66,7 +66,7 @@ class Outlines:
         """The candidates that are outlined things, one for each; and the position (from 0) of that thing."""
         label, iou = candidates.best_match(self.labels)
         order = iou.argsort(descending=True, stable=True)[: int((iou > MATCH).sum())]
-        best = order[np.sort(np.unique(label[order].numpy(), return_index=True)[1])]
+        best = order[torch.from_numpy(np.sort(np.unique(label[order].numpy(), return_index=True)[1]))]
         return best, label[best] - 1
 
     def overlap(self, candidates: Candidates) -> Tensor:

@@ -69,7 +69,7 @@ def render_kinds(
         refusals = 0
         for label, count in zip(under, hidden, strict=True):
             spare[label] -= count
-        to_cover -= hidden[under == 0].sum()
+        to_cover -= int(hidden[under == 0].sum())
         drawn.append(painter)
         labels[window][mask] = len(full_area)
         spare.append((1 - LEAST_VISIBLE) * mask.sum())

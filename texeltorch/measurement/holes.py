@@ -104,7 +104,7 @@ def _like_background(
         for channel, level in enumerate(ground)
     ]
     squared = sum(offset**2 for offset in offsets)
-    distance = np.sqrt(squared)
+    distance = np.sqrt(np.asarray(squared))
     # The mean distance, weighted by itself: that of the texel's own colour, however large its hole is.
     contrast = np.bincount(label, squared, count + 1) / np.bincount(label, distance, count + 1).clip(1e-30)
     limit = np.where(contrast > LEAST_CONTRAST * scatter, contrast / 2, 0)

@@ -109,7 +109,7 @@ def _window(picture: Picture, centre: np.ndarray, reach: float, stride: int) -> 
 def _candidates(picture: Picture, place: np.ndarray, stride: int) -> Iterator[tuple[np.ndarray, float]]:
     """The centres and radii of the best circles that hold `place`, by a Hough transform."""
     fine = min(stride, 4)  # pixels averaged along a side, against noise and aliasing
-    planes, corner = _window(picture, place, (2 * RADII[-1] + 4) * stride, stride // fine)
+    planes, corner = _window(picture, place, (2 * int(RADII[-1]) + 4) * stride, stride // fine)
     planes = ndimage.gaussian_filter(planes, (0, fine, fine))[:, ::fine, ::fine]
     down, across = (ndimage.correlate1d(planes, [-1, 0, 1], axis) for axis in (1, 2))
     strength = np.sqrt((down**2 + across**2).sum(0))

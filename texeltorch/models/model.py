@@ -122,7 +122,9 @@ class TexelModel(Displayed):
     @own_numerics()
     def _outline(self, picture: Picture, threshold: float, settings: ExtractSettings) -> Texels:
         scored, painted, kind, features = self.judged(picture, threshold, settings)
-        scores, findings = self.scorer.final(features), compared(scored.findings, self.usual)
+        # The last step and the assessor were fitted on whole things, and would reject a hint's parts.
+        are_parts, findings = self.widest < math.inf, compared(scored.findings, self.usual)
+        scores = features["score"] if are_parts else self.scorer.final(features)
         probability, is_wanted = self.assessor.probabilities(findings, scores), kind < len(self.kinds)
         misses = painted.box[(scores <= threshold) & (probability > LIKELY_MISS) & is_wanted][:, [1, 0, 3, 2]]
         best = scores.argsort(descending=True, stable=True)
@@ -142,7 +144,7 @@ class TexelModel(Displayed):
             kind=kind[best].numpy() + 1,
             kind_names=tuple(one.name for one in self.kinds),
             probability=probability[best].numpy(),
-            **self.assessor.verdict(findings, len(best))._asdict(),
+            **self.assessor.verdict(findings, len(best), 0.5 * are_parts)._asdict(),
             misses=misses.numpy(),
             find_parts=self.find_parts,
         )

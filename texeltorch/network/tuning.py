@@ -31,7 +31,7 @@ def tune(
     shares = np.sqrt([float(weight.sum()) for weight in weights])
     patches = []
     for one, weight, count in zip(
-        examples, weights, random.multinomial(steps, shares / shares.sum()), strict=True
+        examples, weights, random.multinomial(steps, shares / shares.sum()).tolist(), strict=True
     ):
         if count:
             rgb, labels, known = patches_of(one, weight, count, random)
@@ -67,7 +67,7 @@ def _batches(patches: Tensor, random: np.random.Generator) -> Iterator[Tensor]:
         return torch.from_numpy(random.standard_normal((BATCH, *shape), np.float32))
 
     while True:
-        batch = patches[random.integers(len(patches), size=BATCH)]
+        batch = patches[random.integers(len(patches), size=BATCH).tolist()]
         rgb = batch[:, :3]
         rgb.lerp_(rgb.mean(1, keepdim=True), (normal(1, 1, 1) > 1.5).float())
         rgb.mul_((CAMERA * (normal(1, 1, 1) + normal(3, 1, 1) / 3)).exp()).add_(

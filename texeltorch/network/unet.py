@@ -50,7 +50,7 @@ class Network(nn.Module):
             name: w.float().clone() if w.is_floating_point() else w.clone() for name, w in weights.items()
         }
         network.load_state_dict(copies, assign=True)
-        return network.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network.eval().to(memory_format=torch.channels_last)
 
     @staticmethod
     def prior(device: torch.device) -> "Network":

@@ -37,7 +37,9 @@ def draw_confusion(counts: np.ndarray, classes: Sequence[str | int], title: str,
     if len(classes) <= MOST_NUMBERED:
         for row, column in np.argwhere(counts):
             ink = "white" if share[row, column] > 0.35 else "black"
-            axes.text(column, row, counts[row, column], ha="center", va="center", color=ink, fontsize=8)
+            axes.text(
+                int(column), int(row), counts[row, column], ha="center", va="center", color=ink, fontsize=8
+            )
     return save_figure(figure, path)
 
 

@@ -47,7 +47,8 @@ def plot_sizes(
         low, high = np.percentile(sizes, (1, 99))
         is_wide = sizes.min() > 0 and high > LOG_AXIS_RANGE * low
         count = int(np.clip(np.sqrt(len(sizes) / len(own)), 8, 50))
-        bins = (np.geomspace if is_wide else np.linspace)(0.98 * sizes.min(), 1.02 * sizes.max(), count + 1)
+        span = 0.98 * sizes.min(), 1.02 * sizes.max(), count + 1
+        bins = np.geomspace(*span) if is_wide else np.linspace(*span)
         if len(own) > 1:
             colours = {one: kinds.get(one, colour) for one, colour in colours_of(own).items()}
             _compare(bars, curves, colours, bins)

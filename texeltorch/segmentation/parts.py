@@ -61,7 +61,7 @@ def find_parts(rgb: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         [parts.take(padded + step) for step in (1, -1, texel.shape[1], -texel.shape[1])]
     )
     at = np.flatnonzero((beside > 0) & (part == 0))
-    misfit = values[:3, at] - _means(values[:3], part, part.max(initial=0) + 1)[:, beside[at]]
+    misfit = values[:3, at] - _means(values[:3], part, int(part.max(initial=0)) + 1)[:, beside[at]]
     at = at[np.linalg.norm(misfit, axis=0) < LEAST_CONTRAST / 2]
     part[at] = beside[at]
     return torch.from_numpy(pixel), lab, torch.from_numpy(part)
