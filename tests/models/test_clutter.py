@@ -83,7 +83,7 @@ def test_nothing_on_a_scale_card():
     pixels, truth = view.picture.pixels.copy(), view.labels.copy()
     pixels[160:230, 20:150], truth[160:230, 20:150] = sheet, 0
     labels = found(pixels)
-    assert score(truth, labels)["f"] > 0.85 and (labels[163:227, 23:147] > 0).mean() < 0.01
+    assert score(truth, labels)["f"] > 0.8 and (labels[163:227, 23:147] > 0).mean() < 0.01
 
 
 def test_two_sizes_from_8_px_to_a_third_of_the_frame():

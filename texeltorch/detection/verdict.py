@@ -15,7 +15,8 @@ from texeltorch.storage import from_state
 
 SHIPPED = Path(__file__).with_name("assessors.pt")
 NOTHING = 0.25  # the probability that anything repeats, under which nothing is learned
-GOOD, FAILED = 0.8, 0.3  # the expected F from which a result is good, and under which it has failed
+MANY = 25  # texels from which a picture is learned all the same, and left to its verdict
+GOOD, FAILED = 0.75, 0.3  # the expected F from which a result is good, and under which it has failed
 # The prior's `inside` under which texels are spurious, if it is also so much less than in training.
 SPURIOUS, DROP = 0.6, 0.3
 

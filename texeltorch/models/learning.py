@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from texeltorch.detection.verdict import NOTHING, Assessor, compared
+from texeltorch.detection.verdict import MANY, NOTHING, Assessor, compared
 from texeltorch.devices import own_numerics, pick_device
 from texeltorch.discovery.hints import anchors
 from texeltorch.discovery.survey import Survey, law_of
@@ -55,7 +55,7 @@ def model_of(taught: Taught, settings: LearnSettings) -> TexelModel:
     """The model, unless it was learned unaided from things that do not repeat, as in a portrait."""
     survey = taught.surveys[0]
     repeats = Assessor.shipped(settings.refine).repeats(compared(taught.usual, taught.usual)).sigmoid()
-    if repeats < NOTHING and not (settings.has_hint or survey.outlines):
+    if repeats < NOTHING and len(survey.texels) < MANY and not (settings.has_hint or survey.outlines):
         raise NothingRepeatsError(f"nothing repeats in {survey.pyramid.picture.name}: no texel to learn")
     return assembled(taught, settings)
 
