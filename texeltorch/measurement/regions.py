@@ -18,7 +18,8 @@ EDGE_LENGTH[1, 1:3] = (1 + np.sqrt(2)) / 2
 MARGIN = 2
 # Crofton's formula counts the chords of a shape along lines in these directions, as (down, across). With
 # eight, a straight edge's length is right to 2% at any angle; scikit-image's four leave 5%.
-CHORD_STEPS = np.array([(0, 1), (1, 2), (1, 1), (2, 1), (1, 0), (2, -1), (1, -1), (1, -2)])
+# As a literal within `np.array`, these take mypy minutes.
+CHORD_STEPS = [(0, 1), (1, 2), (1, 1), (2, 1), (1, 0), (2, -1), (1, -1), (1, -2)]
 
 
 def region_properties(
@@ -141,7 +142,7 @@ def _edges(labels: np.ndarray, valid: np.ndarray | None, count: int) -> tuple[np
 
 def _outline_length(labels: np.ndarray, count: int) -> np.ndarray:
     """Each label's perimeter by Crofton's formula, which a disc's size does not bias."""
-    angles = np.arctan2(*CHORD_STEPS.T)
+    angles = np.arctan2(*np.transpose(CHORD_STEPS))
     sectors = (np.roll(angles, -1) - np.roll(angles, 1)) % np.pi / 2
     length, width = np.zeros(count + 1), labels.shape[1] + 2 * MARGIN
     for rows in strips(labels.shape):
