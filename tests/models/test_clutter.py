@@ -134,7 +134,8 @@ def test_an_empty_field_with_jpeg_blocks_is_empty(nuclei, quality):
     Image.fromarray((255 * taken(0.06 + COLUMN / 20_000, 0.008)).astype(np.uint8)).save(
         file, "jpeg", quality=quality
     )
-    assert len(nuclei[2].extract(Image.open(file))) == 0
+    texels = nuclei[2].extract(Image.open(file))
+    assert (len(texels), texels.verdict) == (0, "good")
 
 
 def test_a_label_card_in_a_folder_is_neither_learned_nor_counted():

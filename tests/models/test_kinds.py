@@ -13,7 +13,8 @@ import texeltorch
 from benchmarks.completion import matches
 from benchmarks.kinds import f_by_kind
 from texeltorch.discovery.teaching import teach
-from texeltorch.images.render import render_kinds
+from texeltorch.evaluation.scores import score
+from texeltorch.images.render import render, render_kinds
 from texeltorch.models.learning import model_of
 from texeltorch.settings import LearnSettings
 from texeltorch.texels.sorting import Sample
@@ -171,3 +172,13 @@ def test_a_refused_texel_takes_its_like_with_it():
     sample = Sample(roots, torch.zeros(40, 5), torch.full((40, 1), -1))
     kept, apart = sample.parted(torch.arange(40), torch.tensor([3]), torch.tensor([30]))
     assert len(groups_of(roots)) == 1 and apart.tolist() == [*range(15)] and len(kept) == 25
+
+
+def test_another_kind_stays_beside_wholes_that_are_made_of_parts():
+    pills, pebbles = (
+        render(name, 0, shape=(240, 200), diameter=33, cover=0.4) for name in ("pills", "pebbles")
+    )
+    pixels = np.hstack([pills.picture.pixels, pebbles.picture.pixels])
+    labels = texeltorch.learn(pixels).extract(pixels).labels
+    assert score(pills.labels, labels[:, :200])["recall"] > 0.8
+    assert score(pebbles.labels, labels[:, 200:])["recall"] > 0.8

@@ -19,6 +19,7 @@ MANY = 25  # texels from which a picture is learned all the same, and left to it
 GOOD, FAILED = 0.75, 0.3  # the expected F from which a result is good, and under which it has failed
 # The prior's `inside` under which texels are spurious, if it is also so much less than in training.
 SPURIOUS, DROP = 0.6, 0.3
+NOISE = 1.15, -1.4  # logs, over the spread: the most extremes and the least detail that noise has
 
 
 class Verdict(NamedTuple):
@@ -45,7 +46,7 @@ class Assessor:
 
     def verdict(self, features: Features, count: int, least_f: float = 0.0) -> Verdict:
         belongs, f = (float(step(features).sigmoid()) for step in (self.belongs, self.f_measure))
-        f = max(f, least_f)
+        belongs, f = 1.0 if not count and _is_noise(features) else belongs, max(f, least_f)
         if (expected := belongs * f) >= GOOD:
             return Verdict(
                 expected, "good", "the outlines fit the learned texel" if count else "the field is empty"
@@ -77,6 +78,13 @@ class Assessor:
             ).argmax()
             == 0
         )
+
+
+def _is_noise(features: Features) -> bool:
+    """Reading stretches a dim, empty field into loud noise, of any brightness. Unlike lettering it has no
+    outliers, and unlike a material it is mostly fine detail."""
+    spread, extremes, detail = (features[f"background {what}"] for what in ("spread", "extremes", "detail"))
+    return bool(extremes - spread < NOISE[0] and detail - spread > NOISE[1])
 
 
 def are_spurious(findings: Findings, usual: Findings) -> bool:

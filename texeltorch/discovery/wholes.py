@@ -9,6 +9,7 @@ import math
 import torch
 from torch import Tensor
 
+from texeltorch.detection.law import coordinates
 from texeltorch.detection.scoring import NESTED, TWIN
 from texeltorch.detection.selection import select
 from texeltorch.discovery.levels import SURE, distinct
@@ -20,11 +21,13 @@ DOUBTFUL = -2.5  # nats under which no candidate is a whole
 LEAST_PART = 0.08  # of a whole's area; smaller things are markings, which do not compete with it
 MOST_MISFIT = 0.55  # of a whole's copies; looser ones occur by chance
 POSE = 0.1  # of log misfit, that a whole may lose for each part after the second
+OTHER_KIND, LEAST_PEER = 1.0, 0.7  # nats, and width over the wholes', from which a texel stays beside them
 LEAST_WHOLES, LEAST_SHARE = 4, 0.03  # that make a level, and the share of the texels that they must hold
 
 
 def repeating_wholes(survey: Survey) -> Tensor:
-    """The disjoint candidates that are cheaper to describe than the things within them; often none."""
+    """The disjoint candidates that are cheaper to describe than the things within them, and any other kinds
+    of texel beside them; often none."""
     candidates, pairs, scores = survey.candidates, survey.candidates.overlaps, survey.scores
     held = distinct(candidates, scores, SURE)[pairs.other] & (pairs.iou < TWIN)
     held &= (pairs.other_share > NESTED) & (pairs.share > LEAST_PART)
@@ -43,8 +46,14 @@ def repeating_wholes(survey: Survey) -> Tensor:
     )
     rank = torch.full_like(scores, -math.inf).index_put_((wholes,), (count + scores / 2)[wholes])
     found = select(candidates, rank.masked_fill(~pays, -math.inf), -math.inf)
-    return (
-        found
-        if len(found) >= LEAST_WHOLES and count[found].sum() > LEAST_SHARE * len(survey.texels)
-        else found[:0]
-    )
+    if len(found) < LEAST_WHOLES or count[found].sum() <= LEAST_SHARE * len(survey.texels):
+        return found[:0]
+    # Sure texels that are too large to be parts of these, and are like none of them, are of other kinds.
+    place, texels = coordinates(candidates), survey.texels
+    others = texels[
+        (scores[texels] > OTHER_KIND)
+        & (candidates.diameter[texels] > LEAST_PEER * candidates.diameter[found].median())
+        & (torch.cdist(place[texels], place[torch.cat([found, part[torch.isin(whole, found)]])]).amin(1) > 2)
+    ]
+    rank = torch.full_like(scores, -math.inf).index_fill_(0, others, 0).index_fill_(0, found, 100)
+    return select(candidates, rank, -math.inf) if len(others) >= LEAST_WHOLES else found
