@@ -31,6 +31,11 @@ def test_touching_things_make_no_whole(kind):
     assert not len(repeating_wholes(surveyed(render(kind, 0))[0]))
 
 
+@pytest.mark.parametrize(("kind", "diameter"), [("kiwi", 16), ("kiwi", 28), ("mixture", 16)])
+def test_overlapping_pairs_in_a_crowd_make_no_whole(kind, diameter):
+    assert not len(repeating_wholes(surveyed(render(kind, 300, diameter=diameter))[0]))
+
+
 def test_turned_copies_fit_and_scraps_do_not():
     survey, _, iou = surveyed(render("pills", 0, cover=0.3))
     misfit = misfits(survey.pyramid, survey.candidates, torch.arange(len(iou)))

@@ -22,6 +22,7 @@ LEAST_PART = 0.08  # of a whole's area; smaller things are markings, which do no
 MOST_MISFIT = 0.55  # of a whole's copies; looser ones occur by chance
 POSE = 0.1  # of log misfit, that a whole may lose for each part after the second
 OTHER_KIND, LEAST_PEER = 1.0, 0.7  # nats, and width over the wholes', from which a texel stays beside them
+CLUMP = 2.0  # times the misfit of their parts' best look-alikes, from which wholes are chance clumps
 LEAST_WHOLES, LEAST_SHARE = 4, 0.03  # that make a level, and the share of the texels that they must hold
 
 
@@ -48,12 +49,16 @@ def repeating_wholes(survey: Survey) -> Tensor:
     found = select(candidates, rank.masked_fill(~pays, -math.inf), -math.inf)
     if len(found) < LEAST_WHOLES or count[found].sum() <= LEAST_SHARE * len(survey.texels):
         return found[:0]
+    # In a pile the members of a clump hide one another, so it is those that lie free that have close copies.
+    place, texels, parts = coordinates(candidates), survey.texels, part[torch.isin(whole, found)]
+    alike = texels[(torch.cdist(place[texels], place[parts]).amin(1) < 3) & torch.isin(texels, compared)]
+    if len(alike) and cost[found].median() > cost[alike].quantile(0.1) + math.log(CLUMP):
+        return found[:0]
     # Sure texels that are too large to be parts of these, and are like none of them, are of other kinds.
-    place, texels = coordinates(candidates), survey.texels
     others = texels[
         (scores[texels] > OTHER_KIND)
         & (candidates.diameter[texels] > LEAST_PEER * candidates.diameter[found].median())
-        & (torch.cdist(place[texels], place[torch.cat([found, part[torch.isin(whole, found)]])]).amin(1) > 2)
+        & (torch.cdist(place[texels], place[torch.cat([found, parts])]).amin(1) > 2)
     ]
     rank = torch.full_like(scores, -math.inf).index_fill_(0, others, 0).index_fill_(0, found, 100)
     return select(candidates, rank, -math.inf) if len(others) >= LEAST_WHOLES else found

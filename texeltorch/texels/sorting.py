@@ -17,7 +17,6 @@ from torch.nn.functional import one_hot
 from texeltorch.settings import MOST_KINDS
 
 MEAN_COST = 1.7  # nats for a second mean, for each e-fold of the texels
-MARGIN = 1.5  # nats more that each kind costs, so that chance seldom makes one
 SPECTRUM_AXES = 3  # principal axes of the ring spectra that are described
 MARKED_SHARE = 0.8  # of a group that must have parts, for its markings to count; a bean may lie face down
 # Where each side has subtrees of one form, those already name the sides. The naming cost falls by up to this
@@ -31,13 +30,14 @@ class Terms(NamedTuple):
     """What a split must meet."""
 
     naming_cost: float  # nats for each nat of H(p); no real spread is Gaussian, so 1 cuts up any large sample
+    margin: float  # nats more that each kind costs, so that chance seldom makes one
     least_texels: int  # on either side
     least_share: float
 
 
-BY_ROOTS = Terms(1.15, 3, 0.06)
-BY_MARKINGS = Terms(1.7, 5, 0.22)  # stricter, as texels that are partly hidden also seem marked otherwise
-ON_DEMAND = Terms(1.0, 1, 0.0)  # when a user asks for more kinds than those allow
+BY_ROOTS = Terms(1.15, 2.8, 3, 0.06)
+BY_MARKINGS = Terms(1.7, 6.0, 5, 0.22)  # stricter, as a hidden or ill-outlined texel seems marked otherwise
+ON_DEMAND = Terms(1.0, 1.5, 1, 0.0)  # when a user asks for more kinds than those allow
 
 
 class Split(NamedTuple):
@@ -123,7 +123,8 @@ def _split(group: Tensor, points: Tensor, terms: Terms, form: Tensor | None = No
         within = (offset.mT @ offset / (size - 1).clamp(min=1)[..., None, None]).mean(0)
         normal = torch.linalg.solve(within + torch.eye(points.shape[1]), mean[0] - mean[1])
         distance = (normal * (mean[0] - mean[1])).sum(1)
-        gain = count / 2 * (size.prod(0) / count**2 * distance).log1p() - MEAN_COST * math.log(count) - MARGIN
+        gain = count / 2 * (size.prod(0) / count**2 * distance).log1p()
+        gain -= MEAN_COST * math.log(count) + terms.margin
         naming = torch.full_like(gain, terms.naming_cost)
         if form is not None:
             agreeing, usual = (members @ form).max(2)
