@@ -90,7 +90,7 @@ def stages(bench):
         return decided([Survey.of(pyramid, pyramid.busiest(), prior, model.scorer)])
 
     def score():
-        return score_picture(pyramid, tuned, model.scorer, model.law, None, model.widest)
+        return score_picture(pyramid, tuned, model.scorer, model.law, None, model.widest, model.usual)
 
     surveys, scored = discover(), score()
     chosen = select(scored.candidates, scored.scores, 0)
@@ -106,7 +106,10 @@ def stages(bench):
         lambda: learn_kinds(surveys, model.settings, model.device),
     )
     row("Extraction: candidates and their scores", score)
-    row("Extraction: parts and matching", lambda: judge(model.kinds, scored, chosen, painted, True))
+    row(
+        "Extraction: parts and matching",
+        lambda: judge(model.kinds, model.scorer, scored, chosen, painted, True),
+    )
     row("Extraction: completion", lambda: completed(painted, [model.kinds[0].template], 0 * chosen, 1))
 
 

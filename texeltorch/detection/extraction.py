@@ -31,15 +31,21 @@ class Scored(NamedTuple):
 
 
 def score_picture(
-    pyramid: Pyramid, segmenter: Segmenter, scorer: Scorer, law: Law, scale: float | None, widest: float
+    pyramid: Pyramid,
+    segmenter: Segmenter,
+    scorer: Scorer,
+    law: Law,
+    scale: float | None,
+    widest: float,
+    usual: Findings,
 ) -> Scored:
     """Finer zooms are added for as long as the texels found are too small for the finest so far."""
     law = law.colourless() if pyramid.picture.is_grey else law
-    zooms, levels = zooms_of(pyramid, segmenter), list[Candidates]()
     learned = zoom_for(law.diameter)
     needed = learned / (scale or 1)
+    zooms, levels = zooms_of(pyramid, segmenter, needed), list[Candidates]()
     while True:
-        while zooms and (not levels or levels[-1].grids[0].zoom < needed):
+        while zooms and (not levels or levels[-1].grids[0].zoom < 0.999 * needed):
             levels.append(read(pyramid, zooms.pop(), segmenter, scorer.region, widest * (scale or 1)))
         candidates, finest = Candidates.concatenate(levels), levels[-1].grids[0].zoom
         features = candidate_features(candidates, law.scaled(scale or math.nan))
@@ -56,7 +62,8 @@ def score_picture(
         scores = scorer.weigh(
             features := candidate_features(candidates, law.scaled(scale)), widest < math.inf
         )
-    return Scored(candidates, scores, scale, inspect(pyramid, segmenter.prior, candidates, features, scores))
+    findings = inspect(pyramid, segmenter.prior, candidates, features, scores, usual)
+    return Scored(candidates, scores, scale, findings)
 
 
 def _magnification(diameters: Tensor, law: Law) -> float:
@@ -65,7 +72,8 @@ def _magnification(diameters: Tensor, law: Law) -> float:
         return 1.0
     shifts = torch.linspace(-1, 1, 29) * math.log(MOST_SCALE)
     sizes = diameters.sort().values[:: len(diameters) // 200 + 1].log()
-    kernel = (-(((sizes[:, None] - law.size - shifts[:, None, None]) / SIZE_UNIT) ** 2) / 2).exp()
+    apart = ((sizes[:, None] - law.size) / SIZE_UNIT - shifts[:, None, None] / SIZE_UNIT).square_()
+    kernel = apart.clamp_(max=50).mul_(-0.5).exp_()  # an exponential that underflows is slow
     weight = law.weight * law.size.exp()  # by width, so that a few specks or slivers have little say
     nats = (kernel @ weight / weight.sum() + 0.02).log() @ sizes.softmax(0) - (
         RESCALING_COST[0] + RESCALING_COST[1] / len(diameters)

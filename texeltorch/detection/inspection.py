@@ -62,9 +62,17 @@ WINDOW, FINE_WINDOW = 36_000, 12_000  # px that the prior is shown, and of a clo
 
 
 def inspect(
-    pyramid: Pyramid, prior: Network | None, candidates: Candidates, features: Features, scores: Tensor
+    pyramid: Pyramid,
+    prior: Network | None,
+    candidates: Candidates,
+    features: Features,
+    scores: Tensor,
+    usual: Findings,
 ) -> Findings:
-    """The findings of one picture. If nothing scores above 0, the best candidates stand in for texels."""
+    """The findings of one picture; `usual` are those of the training picture, if they are known yet.
+
+    If nothing scores above 0, the best candidates stand in for texels.
+    """
     overview = pyramid.view(min(1, 160 / max(pyramid.shape)))
     median = pyramid.exposure.median.flatten()
     findings = {
@@ -101,7 +109,7 @@ def inspect(
         findings |= {name: features[name][0] for name in ALIKENESS if name in features}
         findings["texels against the background"] = findings["lightness"] - findings["background brightness"]
         if prior:
-            findings |= _second_opinion(pyramid, prior, candidates, texels)
+            findings |= _second_opinion(pyramid, prior, candidates, texels, usual.get("width shown"))
     return {name: float(value) for name, value in findings.items()}
 
 
@@ -123,7 +131,9 @@ def _background(view: View, labels: Tensor) -> Features:
     }
 
 
-def _second_opinion(pyramid: Pyramid, prior: Network, candidates: Candidates, texels: Tensor) -> Features:
+def _second_opinion(
+    pyramid: Pyramid, prior: Network, candidates: Candidates, texels: Tensor, usual_width: float | None
+) -> Features:
     """A tuned network finds its texel's likeness even in noise or on a page of text. The prior has seen
     those, and sees the things that tuning has taught the other to overlook."""
     centre, diameter = (
@@ -138,7 +148,7 @@ def _second_opinion(pyramid: Pyramid, prior: Network, candidates: Candidates, te
         return planes, candidates.paint(texels, view.window, view.shape, smooth=False).long(), is_peak
 
     findings: Features = {}
-    for width in WIDTHS:
+    for width in sorted(WIDTHS, key=lambda width: width != usual_width):
         planes, labels, is_peak = look(zoom := min(2, width / float(diameter)), WINDOW)
         on, area = labels > 0, labels.flatten().bincount(minlength=2)
         vouched = (
@@ -149,6 +159,7 @@ def _second_opinion(pyramid: Pyramid, prior: Network, candidates: Candidates, te
             count = (area[1:] > 0).sum()
             findings = {
                 "vouched": vouched,
+                "width shown": torch.tensor(width),
                 "prior's outline": planes[1][outline].mean(),
                 "prior's outline within": planes[1][on & ~outline].mean(),
                 "prior's centres": (peaks[1:] == 1).sum() / (count + 1),

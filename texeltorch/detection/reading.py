@@ -24,17 +24,18 @@ NEAR_COPY = 0.85  # of a region that has this share of its parent, and the paren
 PLACE = 0.35  # in widths, and in log area: regions that agree so closely in place and size are copies
 # Quantiles of the texels' diameters, and the px that each must have at the finest zoom. More is truer, and
 # slower as its square.
-LEAST_WIDTHS = {0.1: 16.0, 0.5: 27.0}
+LEAST_WIDTHS = {0.1: 19.5, 0.5: 24.0}
 
 Judge = Callable[[Features], Tensor]
 
 
-def zooms_of(pyramid: Pyramid, segmenter: Segmenter) -> list[float]:
-    """Every zoom at which the picture can be read, the finest first."""
-    steps = math.log(
-        max(1.0, segmenter.finest_zoom * min(pyramid.shape) / COARSEST_SIDE), segmenter.zoom_step
-    )
-    return [segmenter.finest_zoom / segmenter.zoom_step**step for step in range(1 + int(steps))]
+def zooms_of(pyramid: Pyramid, segmenter: Segmenter, through: float = math.inf) -> list[float]:
+    """Every zoom at which the picture can be read, the finest first. They are spaced so that one is
+    `through`, as the next finer could cost twice as much."""
+    step, finest = segmenter.zoom_step, segmenter.finest_zoom
+    first = finest / step ** (math.log(max(1.0, finest / through), step) % 1)
+    steps = math.log(max(1.0, first * min(pyramid.shape) / COARSEST_SIDE), step)
+    return [first / step**number for number in range(1 + int(steps))]
 
 
 def zoom_for(quantile: Callable[[float], SupportsFloat]) -> float:

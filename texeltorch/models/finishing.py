@@ -12,7 +12,7 @@ from torch import Tensor
 
 from texeltorch.detection.extraction import Scored
 from texeltorch.detection.reading import TILE
-from texeltorch.detection.scoring import UNION
+from texeltorch.detection.scoring import UNION, Scorer
 from texeltorch.images.picture import Picture, Window
 from texeltorch.occlusion.completion import Completion, complete
 from texeltorch.occlusion.template import Template
@@ -25,6 +25,9 @@ from texeltorch.views.pyramid import Pyramid, sampled, scaled_shape
 from texeltorch.views.windows import shape_of, tiles, widened
 
 STRIP = 1 << 20  # px renumbered at once; bounds the memory
+# Nats from which parts are not consulted: of a score from 0, and of the best kind's root over the next's.
+# The union moves a score by 0.2 at most, and was not seen to overrule a root that led by more than 5.
+SURE_TEXEL, SURE_KIND = 0.5, 12.0
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,8 @@ class Painted:
             strip.copy_(number[strip])
         return replace(self, box=self.box[index], area=self.area[index])
 
-    def patches(self) -> Iterator["Patch"]:
-        """Windows at the working scale, such that each texel is whole in the one that owns it."""
+    def patches(self, wanted: Tensor | None = None) -> Iterator["Patch"]:
+        """Windows at the working scale, such that each texel, or each `wanted`, is whole in its own."""
         if not self.area.any():
             return
         zoom, centre = (
@@ -76,7 +79,8 @@ class Painted:
             here = (centre >= torch.tensor([rows.start, columns.start])) & (
                 centre < torch.tensor([rows.stop, columns.stop])
             )
-            if len(own := here.all(1).nonzero()[:, 0]):
+            own = here.all(1).nonzero()[:, 0]
+            if len(own := own if wanted is None else own[torch.isin(own, wanted)]):
                 (top, left), (bottom, right) = (
                     self.box[own, :2].amin(0).tolist(),
                     self.box[own, 2:].amax(0).tolist(),
@@ -112,45 +116,53 @@ def _numbering(labels: Tensor, count: int) -> Tensor:
     return torch.zeros(count + 1, dtype=torch.long).index_put_((labels,), torch.arange(1, len(labels) + 1))
 
 
-def subtrees_of(painted: Painted) -> Subtrees | None:
-    """Those of all the texels, in order; None if there are none."""
+def subtrees_of(painted: Painted, wanted: Tensor) -> Subtrees:
+    """Those of the texels `wanted` (n,), which have pixels."""
     batches, texels = [], []
-    for patch in painted.patches():
-        batches.append(
-            parts_of(painted.pyramid.view(patch.zoom, patch.window), patch.labels, patch.own).trees
-        )
+    for patch in painted.patches(wanted):
+        view = painted.pyramid.view(patch.zoom, patch.window)
+        batches.append(parts_of(view, patch.labels, patch.own).trees)
         texels.append(patch.texel[patch.own - 1])
-    if not batches:
-        return None
-    texel = torch.cat(texels)
+    place = torch.zeros(len(painted.area), dtype=torch.long)
     return Subtrees.concatenate(batches)[
-        torch.zeros(len(painted.area), dtype=torch.long).index_put_((texel,), torch.arange(len(texel)))
+        place.index_put_((torch.cat(texels),), torch.arange(len(wanted)))[wanted]
     ]
 
 
 def judge(
-    kinds: Sequence[Kind], scored: Scored, chosen: Tensor, painted: Painted, parts: bool
+    kinds: Sequence[Kind], scorer: Scorer, scored: Scored, chosen: Tensor, painted: Painted, parts: bool
 ) -> tuple[Tensor, Features]:
-    """The kind (N,) of each chosen candidate, from 0, and all that `Scorer.final` weighs."""
+    """The kind (N,) of each chosen candidate, from 0, and all that `Scorer.final` weighs.
+
+    Subtrees are matched only where they can tip the balance, between texel and none or between two kinds.
+    """
     candidates, scores, scale, _ = scored
-    roots = roots_of(candidates, chosen, scale)
+    roots, usual = roots_of(candidates, chosen, scale), torch.stack([one.usual.cpu() for one in kinds])
     is_grey, was_grey = painted.pyramid.picture.is_grey, bool(kinds[0].root_mean[CHROMA].isnan().any())
     if is_grey:
         roots[:, CHROMA] = math.nan
+    by_roots = torch.stack([one.log_root(roots) for one in kinds])
+    (best, kind), evidence = by_roots.max(0), torch.full_like(painted.area, math.nan)
+
+    def features() -> Features:
+        mean, deviation, width = usual[kind].T
+        return {
+            "score": scores[chosen],
+            "share kept": (painted.area / candidates.area[chosen]).clamp(max=1),
+            "width": painted.area.clamp(min=1).log() / 2 - width - math.log(scale),
+            "cut by the frame": candidates.features["cut by the frame"][chosen],
+            UNION: (compressed(evidence) - mean) / deviation,
+        }
+
     # Parts that were learned in colour cannot be known in grey, and the other way their colours are dropped.
-    weighed = parts and any(one.background for one in kinds) and was_grey >= is_grey
-    trees = subtrees_of(painted) if weighed else None
-    if trees and was_grey:
-        trees.properties[..., CHROMATIC] = 0
-    kind, evidence = classify(kinds, roots, trees)
-    usual = torch.stack([one.usual.cpu() for one in kinds])[kind].T
-    return kind, {
-        "score": scores[chosen],
-        "share kept": (painted.area / candidates.area[chosen]).clamp(max=1),
-        "width": painted.area.clamp(min=1).log() / 2 - usual[2] - math.log(scale),
-        "cut by the frame": candidates.features["cut by the frame"][chosen],
-        UNION: (compressed(evidence) - usual[0]) / usual[1],
-    }
+    if parts and any(one.background for one in kinds) and was_grey >= is_grey:
+        is_open = (scorer.final(features()).abs() < SURE_TEXEL) | ((by_roots > best - SURE_KIND).sum(0) > 1)
+        if len(doubtful := (is_open & (painted.area > 0)).nonzero()[:, 0]):
+            trees = subtrees_of(painted, doubtful)
+            if was_grey:
+                trees.properties[..., CHROMATIC] = 0
+            kind[doubtful], evidence[doubtful] = classify(kinds, roots[doubtful], trees)
+    return kind, features()
 
 
 def completed(painted: Painted, templates: Sequence[Template], kind: Tensor, scale: float) -> Completion:

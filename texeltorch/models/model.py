@@ -109,15 +109,14 @@ class TexelModel(Displayed):
     ) -> tuple[Scored, Painted, Tensor, Features]:
         """The disjoint candidates that may be texels, with their kinds and all that `Scorer.final` weighs."""
         pyramid = Pyramid(picture.masked(settings.roi, settings.exclude))
-        scored = score_picture(pyramid, self.segmenter, self.scorer, self.law, settings.scale, self.widest)
+        scored = score_picture(
+            pyramid, self.segmenter, self.scorer, self.law, settings.scale, self.widest, self.usual
+        )
         floor = math.inf if are_spurious(scored.findings, self.usual) else min(0, threshold) - SECOND_CHANCE
         chosen = select(scored.candidates, scored.scores, floor)
         painted = Painted.of(pyramid, scored.candidates, chosen)
-        return (
-            scored,
-            painted,
-            *judge([*self.kinds, *self.ignored], scored, chosen, painted, self.settings.parts),
-        )
+        kinds = [*self.kinds, *self.ignored]
+        return scored, painted, *judge(kinds, self.scorer, scored, chosen, painted, self.settings.parts)
 
     @own_numerics()
     def _outline(self, picture: Picture, threshold: float, settings: ExtractSettings) -> Texels:

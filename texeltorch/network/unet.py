@@ -44,7 +44,7 @@ class Network(nn.Module):
     def of(weights: dict[str, Tensor], standardised: bool = True) -> "Network":
         """A network with a float32 copy of these weights, on their device."""
         entries = [name for name in sorted(weights) if name.startswith("up.") and name.endswith(".0.weight")]
-        with torch.device("meta"):
+        with torch.random.fork_rng(devices=[]):  # the meta device would import SymPy, which is slower
             network = Network([len(weights[name]) for name in (*entries, "bottom.0.weight")], standardised)
         copies = {
             name: w.float().clone() if w.is_floating_point() else w.clone() for name, w in weights.items()
@@ -68,7 +68,7 @@ class Network(nn.Module):
         decoded = [x + self.context(x)]
         for level in reversed(range(len(skipped))):
             coarse = F.interpolate(self.narrow[level](decoded[-1]), scale_factor=2)
-            decoded.append(self.up[level](skipped[level] + coarse))
+            decoded.append(self.up[level](coarse.add_(skipped[level])))
         return F.pixel_shuffle(self.head(decoded[-1]), 2), decoded[-2]
 
     def weights(self) -> dict[str, Tensor]:

@@ -4,6 +4,7 @@ A boundary between two texels is the outline of the upper one only. Two cues tel
 in units of outline noise: the lower texel is dented there, and its fitted template runs on past the boundary.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,9 +14,10 @@ from torch import Tensor
 
 from texeltorch.occlusion.contacts import UNSEEN, Contacts, find_contacts, scene_of
 from texeltorch.occlusion.posing import Poses, fit, outline_noise, to_picture
-from texeltorch.occlusion.template import Template, turns
+from texeltorch.occlusion.template import Template, sample, turns
 
 START_ANGLES = 12  # turns from which a fit starts, each also mirrored; time grows in step
+SYMMETRY = 0.03  # radii within which a template looks alike after two turns; more leaves fewer starts
 RIVALS = (3, 2)  # starts that go on to each round of fitting and ordering
 START_GROWTH = 0.5  # how much wider than its visible part a texel starts, if all of its outline is hidden
 SPILL_COST = 20.0  # nats for a pose whose rim lies all on background; more trusts that no texel was missed
@@ -88,6 +90,18 @@ def _signed_area(outlines: Tensor) -> Tensor:
     return (column * row.roll(1, 1) - row * column.roll(1, 1)).sum(1) / 2
 
 
+def distinct_turns(templates: Sequence[Template]) -> Tensor:
+    """(C, 2, 2) the turns and mirrors that no symmetry of the templates makes equal. A disc has one."""
+    every = turns(START_ANGLES, templates[0].outline.device)
+    seen = [
+        sample(one.distance[None], (one.outline @ every.mT / one.extent).clamp(-1, 1))[0] for one in templates
+    ]
+    alike, kept = (torch.cdist(*2 * [torch.cat(seen, 1)], p=math.inf) < SYMMETRY).tolist(), list[int]()
+    for number, row in enumerate(alike):
+        kept += [number] * (not any(row[other] for other in kept))
+    return every[kept]
+
+
 def _fit_and_order(
     templates: Sequence[Template],
     kind: Tensor,
@@ -106,6 +120,8 @@ def _fit_and_order(
         return _widened(torch.where(neighbour == UNSEEN, 1, probability)[contacts.pair])
 
     def best(poses: Poses, count: int) -> Poses:
+        if poses.cost.shape[1] <= count:
+            return poses
         rim = to_picture(poses.matrix, 0.9 * shape[:, None, ::2]) + contacts.centre[:, None, None]
         return poses.best(count, SPILL_COST * _on_background(scene, rim).float().mean(-1))
 
@@ -113,7 +129,7 @@ def _fit_and_order(
     dent = solid * contacts.dent(noise)
     hidden = hidden_probability(DENT_WEIGHT * dent)
     radius = contacts.radius * (1 + START_GROWTH * hidden.mean(1))
-    starts = F.pad(turns(START_ANGLES, scene.device) / radius[:, None, None, None], (0, 1))
+    starts = F.pad(distinct_turns(templates) / radius[:, None, None, None], (0, 1))
     poses = fit(templates, kind, starts, contacts.points[:, ::4], hidden[:, ::4], 2 * noise, steps=2)
     for rivals in RIVALS:
         poses = fit(templates, kind, best(poses, rivals).matrix, contacts.points, hidden, noise, steps=2)
@@ -139,7 +155,8 @@ def _on_background(scene: Tensor, points: Tensor) -> Tensor:
     """Which of the points (..., 2) fall on a pixel that is seen and holds no texel."""
     row, column = (points.round().long() + 1).unbind(-1)
     height, width = scene.shape
-    return F.pad(scene == 0, (1, 1, 1, 1))[row.clamp(0, height + 1), column.clamp(0, width + 1)]
+    pixel = row.clamp(0, height + 1) * (width + 2) + column.clamp(0, width + 1)
+    return F.pad(scene == 0, (1, 1, 1, 1)).take(pixel)
 
 
 def _follow(outlines: Tensor, contacts: Contacts, own: Tensor) -> Tensor:

@@ -85,7 +85,8 @@ def find_contacts(scene: Tensor, count: int) -> Contacts:
     # An outline is made of the sides of pixels; take evenly spaced ones, in order of bearing.
     steps = torch.tensor([[-1, 0], [1, 0], [0, -1], [0, 1]], device=device)
     strides = steps[:, 0] * width + steps[:, 1]
-    edge, side = (flat.take(pixel[:, None] + strides) != texel[:, None] + 1).nonzero().unbind(1)
+    differs = torch.stack([flat != flat.roll(-stride) for stride in strides.tolist()], 1)
+    edge, side = differs.index_select(0, pixel).nonzero().unbind(1)
     owner = texel[edge]
     offset = place.index_select(0, edge) + steps[side] / 2 - centre.index_select(0, owner)
     bearing = ((torch.atan2(*offset.T.contiguous()) + math.pi) * 1024).long()
