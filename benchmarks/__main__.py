@@ -26,8 +26,8 @@ from benchmarks.sam import segment_anything
 from benchmarks.timing import cost_of, recipe
 from texeltorch.detection.extraction import score_picture
 from texeltorch.detection.selection import select
+from texeltorch.discovery.self_training import STEPS
 from texeltorch.discovery.survey import Survey, decided
-from texeltorch.discovery.teaching import STEPS
 from texeltorch.images.render import render
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.models.finishing import Painted, completed, judge
@@ -90,7 +90,7 @@ def stages(bench):
         return decided([Survey.of(pyramid, pyramid.busiest(), prior, model.scorer)])
 
     def score():
-        return score_picture(pyramid, tuned, model.scorer, model.law, None, model.widest, model.usual)
+        return score_picture(pyramid, tuned, model.scorer, model.density, None, model.widest, model.usual)
 
     surveys, scored = discover(), score()
     chosen = select(scored.candidates, scored.scores, 0)

@@ -25,7 +25,7 @@ from texeltorch.evaluation.protocol import turns
 from texeltorch.evaluation.scores import SCORES, SIZE_ERRORS, SLIVER, compare, score
 from texeltorch.images.files import read_labels
 from texeltorch.images.find import find_pictures
-from texeltorch.images.render import View
+from texeltorch.images.render import Rendering
 
 COLUMNS = [*SCORES, *SIZE_ERRORS, "small recall", "full_area", "order", "recipes", "slowest tenth"]
 STAGES = {
@@ -43,7 +43,7 @@ def view_of(file):
     if (table := file.path.with_suffix(".csv")).exists():
         areas = pd.read_csv(table, index_col="label")["full_area"]
         areas = areas.reindex(range(1, labels.max() + 1)).to_numpy()
-    return View(file.read(), labels, areas)
+    return Rendering(file.read(), labels, areas)
 
 
 def small_ones(truth, found):

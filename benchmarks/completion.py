@@ -17,7 +17,7 @@ from PIL import Image
 
 from texeltorch.evaluation.scores import MIN_IOU
 from texeltorch.images.read import as_picture
-from texeltorch.images.render import View
+from texeltorch.images.render import Rendering
 from texeltorch.occlusion.completion import complete
 from texeltorch.occlusion.template import learn_template
 from texeltorch.texels.result import Texels
@@ -25,7 +25,7 @@ from texeltorch.texels.result import Texels
 VISIBLE = (0.4, 0.9)  # the true visible fractions that are scored
 
 
-def full_area_errors(texels: Texels, view: View) -> np.ndarray:
+def full_area_errors(texels: Texels, view: Rendering) -> np.ndarray:
     """Signed relative errors of `full_area`, for found texels 40-90% visible and off the border."""
     truth, match = view.labels, matches(texels, view)
     fraction = np.bincount(truth.ravel(), minlength=len(view.full_area) + 1)[1:] / view.full_area
@@ -35,14 +35,14 @@ def full_area_errors(texels: Texels, view: View) -> np.ndarray:
     return texels.full_area[found] / view.full_area[match[found] - 1] - 1
 
 
-def orders_right(texels: Texels, view: View) -> np.ndarray:
+def orders_right(texels: Texels, view: Rendering) -> np.ndarray:
     """For each pair of `covered_by` whose texels are both true ones, whether the upper one is on top."""
     pairs = matches(texels, view)[texels.covered_by - 1]
     under, over = pairs[pairs.all(1)].T
     return under < over
 
 
-def matches(texels: Texels, view: View) -> np.ndarray:
+def matches(texels: Texels, view: Rendering) -> np.ndarray:
     """(N,) the true label of each found texel, or 0."""
     shared = np.zeros((len(texels) + 1, view.labels.max() + 1))
     np.add.at(shared, (texels.labels, view.labels), 1)
@@ -50,19 +50,19 @@ def matches(texels: Texels, view: View) -> np.ndarray:
     return np.where(iou.max(1) >= MIN_IOU, iou.argmax(1) + 1, 0)
 
 
-def read_views(folder: Path) -> Iterator[View]:
+def read_views(folder: Path) -> Iterator[Rendering]:
     """One texture's views; a label that the table lacks gets a full area of NaN."""
     for path in sorted(folder.glob("*.jpg")):
         labels = np.asarray(Image.open(path.with_suffix(".labels.png"))).astype(np.int32)
         areas = pd.read_csv(path.with_suffix(".csv"), index_col="label")["full_area"]
-        yield View(as_picture(path), labels, areas.reindex(range(1, labels.max() + 1)).to_numpy())
+        yield Rendering(as_picture(path), labels, areas.reindex(range(1, labels.max() + 1)).to_numpy())
 
 
-def from_true_labels(first: View, views: list[View]) -> Iterator[Texels]:
+def from_true_labels(first: Rendering, views: list[Rendering]) -> Iterator[Texels]:
     """Completion alone: it is given the true visible parts, renumbered at random to hide their order."""
     rng = np.random.default_rng(0)
 
-    def shuffled(view: View) -> torch.Tensor:
+    def shuffled(view: Rendering) -> torch.Tensor:
         present = rng.permutation(np.unique(view.labels[view.labels > 0]))
         number = np.zeros(view.labels.max() + 1, np.int32)
         number[present] = np.arange(1, len(present) + 1)

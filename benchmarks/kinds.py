@@ -21,7 +21,7 @@ from skimage.segmentation import clear_border
 
 from benchmarks.accuracy import view_of
 from benchmarks.completion import matches
-from texeltorch.discovery.teaching import teach
+from texeltorch.discovery.self_training import discover
 from texeltorch.evaluation.protocol import turns
 from texeltorch.evaluation.scores import compare, score
 from texeltorch.images.annotations import read_kinds
@@ -72,8 +72,8 @@ def core_nodes(texels, view):
 def rows_of(turn, refine, settings):
     """A row for each setting. None of them changes the teaching or the candidates, so those are made once."""
     views, kinds = [view_of(file) for file in turn.tests], [read_kinds(file.truth) for file in turn.tests]
-    taught, scored, read = (
-        teach([turn.train.read()], LearnSettings(refine=refine)),
+    discovery, scored, read = (
+        discover([turn.train.read()], LearnSettings(refine=refine)),
         {},
         extraction.score_picture,
     )
@@ -83,7 +83,7 @@ def rows_of(turn, refine, settings):
         return scored.get(name) or scored.setdefault(name, read(pyramid, *arguments))
 
     for name in settings:
-        model = model_of(taught, LearnSettings(refine=refine, **SETTINGS[name]))
+        model = model_of(discovery, LearnSettings(refine=refine, **SETTINGS[name]))
         with patch.object(extraction, "score_picture", once):
             found = [model.extract(view.picture) for view in views]
         pairs = list(zip(found, views, strict=True))

@@ -11,7 +11,7 @@ from fitting.perceptrons import Rows
 from fitting.scenes.draws import Draws
 from fitting.scenes.scene import HARD, Scene, draw_scene
 from fitting.scenes.vessels import in_a_vessel
-from texeltorch.detection.law import COLOUR, LOOK_UNITS, PATTERN, Law
+from texeltorch.detection.density import COLOUR, LOOK_UNITS, PATTERN, Density
 from texeltorch.detection.reading import read, zooms_of
 from texeltorch.detection.scoring import Perceptron
 from texeltorch.images.picture import Picture
@@ -64,30 +64,30 @@ def readings(segmenter: Segmenter, region: Perceptron, seed: int, count: int) ->
             yield Reading(pyramid, candidates, *candidates.best_match(scene.texels))
 
 
-def taught_law(reading: Reading) -> Law | None:
+def learned_density(reading: Reading) -> Density | None:
     """As if learned on another picture: the surer true texels and a few false ones, in another light."""
-    chance = reading.candidates.evidence.sigmoid()
+    probability = reading.candidates.evidence.sigmoid()
     known = (torch.rand(int(reading.label.max()) + 1) < 0.3 + torch.rand(()))[reading.label]
     right = (reading.iou > 0.65) & known
     if len(reading.label[right].unique()) < 2:
         return None
-    twins = torch.zeros(int(reading.label.max()) + 1).index_add_(0, reading.label, chance * right)[
+    twins = torch.zeros(int(reading.label.max()) + 1).index_add_(0, reading.label, probability * right)[
         reading.label
     ]
     weight = torch.where(
         right,
-        chance ** (1 + 2 * torch.rand(())) / twins,
-        (reading.iou < 0.5) * chance**3 * torch.rand(()) / 3,
+        probability ** (1 + 2 * torch.rand(())) / twins,
+        (reading.iou < 0.5) * probability**3 * torch.rand(()) / 3,
     )
-    law, change = Law.of(reading.candidates, weight), (0.8 * torch.randn(())).exp()
-    looks, embedding = law.looks.clone(), law.embedding
+    density, change = Density.of(reading.candidates, weight), (0.8 * torch.randn(())).exp()
+    looks, embedding = density.looks.clone(), density.embedding
     looks[:, COLOUR] += 0.5 * change * torch.randn(4) * torch.tensor(LOOK_UNITS[COLOUR])
     embedding = embedding + 0.01 * change * torch.randn(embedding.shape[1])
-    law = replace(law, looks=looks, embedding=embedding)
+    density = replace(density, looks=looks, embedding=embedding)
     if (
         draw := torch.rand(())
     ) < 0.25:  # as between two rounds of tuning, or as migrated from format version 1
-        law = law.without_embedding()
-        law.looks[:, PATTERN] *= 1 if draw < 0.17 else math.nan
-    law = law.colourless() if torch.rand(()) < 0.1 else law
-    return law.scaled(math.exp(0.12 * torch.randn(())) if torch.rand(()) < 0.7 else math.nan)
+        density = density.without_embedding()
+        density.looks[:, PATTERN] *= 1 if draw < 0.17 else math.nan
+    density = density.colourless() if torch.rand(()) < 0.1 else density
+    return density.scaled(math.exp(0.12 * torch.randn(())) if torch.rand(()) < 0.7 else math.nan)

@@ -11,9 +11,9 @@ import cv2
 import torch
 
 from fitting.perceptrons import Rows, fit_perceptron
-from fitting.readings import ROWS, Reading, readings, scenes, some, taught_law
+from fitting.readings import ROWS, Reading, learned_density, readings, scenes, some
 from fitting.truth import best_match
-from texeltorch.detection.law import Law
+from texeltorch.detection.density import Density
 from texeltorch.detection.reading import zooms_of
 from texeltorch.detection.scoring import SHIPPED, Perceptron, Scorer, candidate_features, quality
 from texeltorch.network.unet import Network
@@ -46,16 +46,18 @@ def fit_region(segmenter: Segmenter, seed: int, count: int) -> Perceptron:
 def fit_candidate(read: list[Reading]) -> Perceptron:
     rows, last = [], None
     for reading in read:
-        law = taught_law(reading)
-        # A picture without texels is judged by the law of some other scene.
-        for one in (None, law) if law or reading.iou.any() else (None, last and Law.joined([last])):
+        density = learned_density(reading)
+        # A picture without texels is judged by the density of some other scene.
+        for one in (
+            (None, density) if density or reading.iou.any() else (None, last and Density.joined([last]))
+        ):
             rows.append(
                 some(
                     candidate_features(reading.candidates, one),
                     quality(reading.iou),
                 )
             )
-        last = law or last
+        last = density or last
     return fit_perceptron(rows, (64, 32), 8000)
 
 

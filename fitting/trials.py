@@ -15,7 +15,7 @@ from fitting.scenes.draws import Draws, blur
 from fitting.scenes.scene import HARD, draw_scene
 from texeltorch.detection.scoring import Scorer
 from texeltorch.detection.verdict import compared
-from texeltorch.discovery.teaching import teach
+from texeltorch.discovery.self_training import discover
 from texeltorch.errors import TexeltorchError
 from texeltorch.evaluation.scores import compare
 from texeltorch.images.annotations import annotations_of
@@ -55,7 +55,7 @@ def trials(seed: int, number: int, refine: bool, device: str) -> list[Trial]:
     settings = LearnSettings(refine=refine, partial=teacher == "some", device=device)
     try:
         annotations = annotations_of(None if teacher == "none" else labels, [pixels])
-        model = assembled(teach([Picture(pixels)], settings, annotations), settings)
+        model = assembled(discover([Picture(pixels)], settings, annotations), settings)
     except TexeltorchError:
         return []
     # The first trial is of the training picture, as learning itself saw it.
@@ -81,7 +81,7 @@ def _tests(
     name: tuple[int, int],
     forced: tuple[str, ...],
 ) -> Iterator[tuple[bool, NDArray, NDArray]]:
-    """The training picture, its texture on two other days, its empty ground, and three that do not belong."""
+    """The training picture, its texture on two other days, its empty field, and three that do not belong."""
     yield True, halves[0], truths[0]
     if not (truth := truths[1]).any():
         return

@@ -39,7 +39,7 @@ REPETITION = (
 
 def fit(scorer: Scorer, runs: Sequence[list[Trial]], steps: int = 2000) -> tuple[Scorer, Assessor]:
     """The scorer with a new last step, and the assessor of the results that it gives."""
-    taught, tried = [run[0] for run in runs if run], [one for run in runs for one in run[1:]]
+    training, tried = [run[0] for run in runs if run], [one for run in runs for one in run[1:]]
     own = [one for one in tried if one.belongs]
     judged = [one for one in own if one.right.numel() and one.to_find]
     scorer = _with_last_step(scorer, [some(one.texels, one.right) for one in judged], steps)
@@ -62,11 +62,11 @@ def fit(scorer: Scorer, runs: Sequence[list[Trial]], steps: int = 2000) -> tuple
         return fit_perceptron(rows, (16,), steps // 2, NOISE)
 
     # These are few, so they are judged only by how alike and how sure their texels are.
-    taught = [
+    training = [
         one._replace(findings={name: one.findings[name] for name in REPETITION if name in one.findings})
-        for one in taught
+        for one in training
     ]
-    repeats = of_pictures(taught, lambda one: one.belongs)
+    repeats = of_pictures(training, lambda one: one.belongs)
     belongs = of_pictures(tried, lambda one: one.belongs, _commonness)
     f_measure = of_pictures(own, lambda one: one.f_measure(scorer))
     rows = [

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import texeltorch
 
-ORDER = "__version__ errors options files settings devices storage images trees views network".split()
+ORDER = "__version__ errors options files settings devices storage display images trees views network".split()
 ORDER += "segmentation measurement occlusion texels detection discovery models".split()
 ORDER += "classification evaluation reports cli napari".split()
 

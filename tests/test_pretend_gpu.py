@@ -6,7 +6,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 import texeltorch
-from texeltorch.discovery import teaching
+from texeltorch.discovery import self_training
 from texeltorch.evaluation.scores import score
 from texeltorch.images.render import render
 
@@ -74,7 +74,7 @@ def test_the_pretence_catches_what_cuda_would(gpu):
 
 @pytest.mark.parametrize("options", [{}, {"refine": False, "diameter": 44}])
 def test_learning_and_extraction_keep_to_their_device(gpu, monkeypatch, tmp_path, options):
-    monkeypatch.setattr(teaching, "STEPS", (6, 6))
+    monkeypatch.setattr(self_training, "STEPS", (6, 6))
     view = render("blossoms", 0, shape=(200, 260))
     model = texeltorch.learn(view.picture, device="cuda", exclude=[[0, 0, 9, 9]], **options)
     model.save(tmp_path / "model.pt")

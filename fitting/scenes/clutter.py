@@ -1,4 +1,4 @@
-"""What is no texel: the ground and what is on it, and the cards, rulers and lettering laid over a picture."""
+"""What is no texel: the background and what is on it, and cards, rulers and lettering over a picture."""
 
 import string
 
@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from fitting.scenes.draws import Draws, Shape, blur, grid, mix
 
 
-def ground(draws: Draws, shape: Shape, colour: NDArray) -> NDArray:
+def background(draws: Draws, shape: Shape, colour: NDArray) -> NDArray:
     """(H, W, 3)."""
     image = np.tile(colour, (*shape, 1))
     for _ in range(draws.pick({0: 76, 1: 14, 2: 10})):  # stains, strands and patches of other stuff

@@ -11,7 +11,7 @@ Shape = tuple[int, int]
 
 
 class Draws(np.random.Generator):
-    """A seeded generator that also knows the laws that scenes are drawn from."""
+    """A seeded generator that also knows the distributions that scenes are drawn from."""
 
     def __init__(self, *seed: int, forced: Collection[str] = ()) -> None:
         """The chances and options that `forced` names always come up."""

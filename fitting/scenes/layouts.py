@@ -33,7 +33,7 @@ class Thing(NamedTuple):
 
 @dataclass
 class Layout:
-    """Maps of the topmost thing at each pixel. Entry 0 of `things` stands for the ground."""
+    """Maps of the topmost thing at each pixel. Entry 0 of `things` stands for the background."""
 
     labels: NDArray
     inset: NDArray  # px from the thing's own, unhidden outline

@@ -21,7 +21,7 @@ class Pixels:
     inset: NDArray  # (P,) px from its outline
     depth: NDArray  # (P,) the same, from 0 to 1
     slope: NDArray  # (P,) complex
-    ground: NDArray  # (P, 3) what lies behind
+    background: NDArray  # (P, 3) what lies behind
     piece: NDArray | int = 0  # (P,) which of a thing's few sorts of piece it belongs to
 
 
@@ -58,8 +58,8 @@ def paint(
         colours *= (1 - draws.uniform(0.5 * is_plain, 0.9) * groove)[:, None]
     for _ in range(draws.pick({1: 4, 2: 4, 3: 2}) if bold else draws.pick({0: 55, 1: 30, 2: 15})):
         colour = draws.colour() if draws.chance(0.55 if bold else 0.3) else draws.colour_near(base)
-        if "ground-coloured" in draws.forced:
-            colour = pixels.ground.mean(0) * draws.log_uniform(0.6, 1.6)
+        if "background-coloured" in draws.forced:
+            colour = pixels.background.mean(0) * draws.log_uniform(0.6, 1.6)
         sharpness = radius * (draws.uniform(0.6, 1.5) if bold else draws.log_uniform(0.12, 1.2))
         strength = draws.uniform(0.8, 1) if bold else draws.uniform(0.25, 1)
         mix(colours, colour, strength * (0.5 + sharpness * _marking(draws, pixels, count)).clip(0, 1))
@@ -87,9 +87,13 @@ def paint(
     colours *= np.exp(roughness * surface.clip(-3, 3))[:, None]
     if draws.chance(0.35 if walled else 0.72):
         colours = _lit(draws, colours, pixels, light, roughness * surface)
-    if radius > 6 and draws.chance(0.09, "ring"):  # a ring: its hole shows the ground, and belongs to it
+    if radius > 6 and draws.chance(0.09, "ring"):  # a ring: its hole shows the background, and belongs to it
         wall = pixels.depth - draws.uniform(0.15, 0.65) * np.exp(0.1 * draws.normals(count))[pixels.thing]
-        mix(colours, pixels.ground * draws.pick({1: 3, 0.6: 1}), 0.5 + wall * radius * draws.uniform(0.3, 1))
+        mix(
+            colours,
+            pixels.background * draws.pick({1: 3, 0.6: 1}),
+            0.5 + wall * radius * draws.uniform(0.3, 1),
+        )
     return colours
 
 

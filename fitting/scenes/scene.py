@@ -1,4 +1,4 @@
-"""A whole scene: some species, laid out on a ground, painted, and taken by an imperfect camera."""
+"""A whole scene: some species, laid out on a background, painted, and taken by an imperfect camera."""
 
 from dataclasses import dataclass, replace
 
@@ -16,12 +16,12 @@ from fitting.scenes.shapes import draw_family
 # What is rare by chance and easily mistaken, and how often each is drawn among the hard scenes.
 HARD: dict[tuple[str, ...], float] = {
     (): 42,
-    ("loose", "shadow", "bright ground"): 15,
+    ("loose", "shadow", "bright background"): 15,
     ("packed", "shadow"): 3,
     ("ring", "loose"): 5,
     ("ring",): 4,
     ("bold", "piled"): 17,
-    ("bold", "ground-coloured"): 7,
+    ("bold", "background-coloured"): 7,
     ("two sizes",): 4,
     ("empty", "faint"): 3,
 }
@@ -111,19 +111,19 @@ def _painted(draws: Draws, layout: Layout, species: list[Species], light: comple
     colour = {"other": draws.colour(), "near": draws.colour_near(base), "same": base, "black": 0.08 * base}[
         backdrop
     ]
-    if "bright ground" in draws.forced:
+    if "bright background" in draws.forced:
         colour, base = 1 - 0.35 * colour * draws.random(), base * draws.uniform(0.4, 1)
-    ground = clutter.ground(draws, labels.shape, colour)
+    background = clutter.background(draws, labels.shape, colour)
     if draws.chance(0.15):  # the halo of phase contrast, or a glow
         mix(
-            ground,
+            background,
             draws.pick({1.0: 3, 0.0: 1}),
             blur(inside, draws.log_uniform(1, 5)) * draws.uniform(0.3, 1.5),
         )
 
     kind, centre, radius, turn = map(np.array, zip(*layout.things, strict=True))
     rows, columns = grid(labels.shape)
-    image, kinds, deepest = ground.copy(), kind[labels], np.array(layout.deepest, np.float32)
+    image, kinds, deepest = background.copy(), kind[labels], np.array(layout.deepest, np.float32)
     walled = not layout.piled and (bool(inside.mean() > 0.8) or backdrop == "same")
     first_look = draws.whole(0, 2**31)
     for number, one in enumerate(species):
@@ -135,7 +135,7 @@ def _painted(draws: Draws, layout: Layout, species: list[Species], light: comple
         turned = offset / (turn * radius).astype(np.complex64)[thing]
         place = turned.real / stretch + 1j * turned.imag * stretch
         inset = layout.inset[at]
-        pixels = Pixels(thing, place, offset, inset, inset / deepest[thing], layout.slope[at], ground[at])
+        pixels = Pixels(thing, place, offset, inset, inset / deepest[thing], layout.slope[at], background[at])
         if one.family is species[0].family:
             if "seams" in draws.forced:
                 pixels = assembled(Draws(first_look, 1), pixels, one.family.limbs, radius[thing])
@@ -157,8 +157,8 @@ def _painted(draws: Draws, layout: Layout, species: list[Species], light: comple
         opacity -= (draws.random(len(kind)) < 0.5) * draws.uniform(0.5, 0.88)
     if draws.chance(0.12):  # translucent, and denser where they overlap
         opacity *= draws.uniform(0.4, 0.9)
-        image += (image - ground) * (0.5 * (layout.layers - 1).clip(0, 1))[..., None]
-    image = ground + (image - ground) * opacity[labels][..., None]
+        image += (image - background) * (0.5 * (layout.layers - 1).clip(0, 1))[..., None]
+    image = background + (image - background) * opacity[labels][..., None]
     if layout.piled and draws.chance(0.5):  # less light reaches the bottom
         image *= (1 - draws.uniform(0, 0.75) * (1 - labels / len(kind))).astype(np.float32)[..., None]
     return (image * (1 - layout.shadow.clip(0, 0.88))[..., None]).clip(0)

@@ -8,7 +8,7 @@ from fitting.scenes.scene import Scene
 
 
 def in_a_vessel(scene: Scene, draws: Draws) -> Scene:
-    """The scene within a dish, well or tray, which stands on other ground and is no texel."""
+    """The scene within a dish, well or tray, which stands on other background and is no texel."""
     shape = scene.things.shape[0], scene.things.shape[1]
     down, across = (
         abs(axis - side * draws.uniform(0.45, 0.55)) for axis, side in zip(grid(shape), shape, strict=True)
@@ -20,7 +20,7 @@ def in_a_vessel(scene: Scene, draws: Draws) -> Scene:
     image = scene.pixels.astype(np.float32) / 255
     mix(
         image,
-        blur(clutter.ground(draws, shape, draws.colour() * draws.pick({0.1: 1, 1: 2})), 0.7),
+        blur(clutter.background(draws, shape, draws.colour() * draws.pick({0.1: 1, 1: 2})), 0.7),
         0.5 + outside,
     )
     for _ in range(draws.whole(0, 4)):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from texeltorch.classification.regions import COLOUR_FEATURES, MOST_PIXELS, segmentation_tree, working_pixels
+from texeltorch.classification.regions import COLOUR_FEATURES, MOST_PIXELS, region_forest, working_pixels
 from texeltorch.classification.scale_space import COLOUR_MAPS, GREY_MAPS, LUMA, scales
 from texeltorch.classification.viewpoints import Viewpoint, seen_from
 from texeltorch.images.picture import Picture
@@ -28,7 +28,7 @@ def test_a_spot_has_its_place_and_colour():
 @pytest.mark.parametrize("change", [np.rot90, np.fliplr])
 def test_turning_and_mirroring_leave_the_vectors_alone(texture, change):
     pixels = floats(np.dstack([texture(kind, 0) for kind in ("spots", "streaks", "veins")]))
-    first, second = segmentation_tree(pixels), segmentation_tree(change(pixels).copy())
+    first, second = region_forest(pixels), region_forest(change(pixels).copy())
     first, second = (regions.features[regions.scale == 0].float() for regions in (first, second))
     assert first.shape == second.shape
     twin = torch.cdist(first, second).argmin(1)
@@ -39,7 +39,7 @@ def test_turning_and_mirroring_leave_the_vectors_alone(texture, change):
 
 def test_a_grey_picture_has_the_vectors_of_its_colour_form_less_the_colour(texture):
     rgb = floats(texture("spots", 0, tint=(1, 0.6, 0.3)))
-    colour, grey = segmentation_tree(rgb).features, segmentation_tree((rgb @ LUMA)[..., None]).features
+    colour, grey = region_forest(rgb).features, region_forest((rgb @ LUMA)[..., None]).features
     assert torch.equal(colour[:, :-COLOUR_FEATURES], grey[:, :-COLOUR_FEATURES])
     assert (colour != grey).any(0)[-COLOUR_FEATURES:].all()
 
@@ -49,7 +49,7 @@ def test_any_shape_and_any_view_of_it_gives_finite_vectors(shape):
     pixels = working_pixels(Picture(np.random.default_rng(0).integers(0, 256, (*shape, 1), np.uint8)))
     assert pixels.size <= 1.2 * MOST_PIXELS
     for viewpoint in (Viewpoint(), Viewpoint(45, 1.3, 45)):
-        assert segmentation_tree(seen_from(pixels, viewpoint)).features.isfinite().all()
+        assert region_forest(seen_from(pixels, viewpoint)).features.isfinite().all()
 
 
 def test_a_view_has_the_stated_geometry_and_no_made_up_pixel():

@@ -11,7 +11,7 @@ from texeltorch.classification.medoids import medoids, symmetric_divergence
 from texeltorch.classification.nets import BeliefNets, learn_nets
 from texeltorch.classification.primitives import Dictionary
 from texeltorch.classification.readout import RIDGE, ridge
-from texeltorch.classification.regions import SegmentationTree
+from texeltorch.classification.regions import RegionForest
 from texeltorch.trees.gaussians import Gaussians
 
 MEANS = torch.tensor([[-3.0], [0.0], [3.0]])
@@ -19,7 +19,7 @@ DICTIONARY = Dictionary(torch.zeros(1), torch.eye(1), Gaussians(MEANS, torch.one
 
 
 def regions(values, parent):
-    return SegmentationTree(
+    return RegionForest(
         torch.as_tensor(values)[:, None], torch.as_tensor(parent), torch.zeros(len(parent)), True, 9
     )
 

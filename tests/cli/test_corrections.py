@@ -95,11 +95,11 @@ def test_corrected_kinds_are_measured_and_never_lost(run, tmp_path):
 def test_labels_teach_only_on_request_and_again_when_they_change(run, tmp_path, monkeypatch):
     taught, model = [], texeltorch.load(MODEL)
 
-    def teach(pictures, settings, annotations):
+    def discover(pictures, settings, annotations):
         kinds = {index: read(pictures[index]).kinds for index, read in annotations.items()}
         taught.append((kinds, settings.partial, settings.kinds, settings.not_examples))
 
-    monkeypatch.setattr("texeltorch.cli.training.teach", teach)
+    monkeypatch.setattr("texeltorch.cli.training.discover", discover)
     monkeypatch.setattr("texeltorch.cli.training.model_of", lambda *_: model)
     run("train", "images=photos", "kinds=2", "not_examples=[[0,0,9,9]]", "workers=1", "out=unaided")
     assert taught.pop() == ({}, False, 2, [[0, 0, 9, 9]])

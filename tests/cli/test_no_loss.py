@@ -117,10 +117,10 @@ def test_a_run_whose_whole_folder_is_away_changes_nothing(run, folder, tmp_path)
 def test_a_model_stays_while_a_picture_that_taught_it_is_out_of_reach(run, folder, tmp_path, monkeypatch):
     taught = []
 
-    def teach(pictures, *_):
+    def discover(pictures, *_):
         taught.append([picture.name for picture in pictures])
 
-    monkeypatch.setattr("texeltorch.cli.training.teach", teach)
+    monkeypatch.setattr("texeltorch.cli.training.discover", discover)
     monkeypatch.setattr("texeltorch.cli.training.model_of", lambda *_: texeltorch.load(STORED_MODEL))
     line = ("train", "images=photos", "scale=1", "workers=1", "out=learned")
     assert run(*line).status == 0

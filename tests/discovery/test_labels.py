@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import texeltorch
-from texeltorch.discovery import teaching
+from texeltorch.discovery import self_training
 from texeltorch.evaluation.scores import score
 from texeltorch.images.annotations import annotations_of
 from texeltorch.images.read import as_pictures
@@ -30,7 +30,7 @@ def pairs(seed):
 
 @pytest.fixture(autouse=True)
 def fewer_steps(monkeypatch):
-    monkeypatch.setattr(teaching, "STEPS", (20, 30))
+    monkeypatch.setattr(self_training, "STEPS", (20, 30))
 
 
 @pytest.mark.parametrize("wanted", ["twos", "discs", "bright discs"])
@@ -59,7 +59,7 @@ def test_a_folder_gives_labels_and_names_to_the_pictures_that_have_them(tmp_path
     )
     pictures = as_pictures(tmp_path)
     annotations = annotations_of(tmp_path, pictures.sources)
-    (survey,) = teaching.teach(pictures, LearnSettings(refine=False), annotations).surveys
+    (survey,) = self_training.discover(pictures, LearnSettings(refine=False), annotations).surveys
     lightness = survey.candidates.features["lightness"][survey.texels]
     assert list(annotations) == [1] and len(survey.texels) > 35
     assert [name == "bright" for name in survey.names] == (lightness > lightness.mean()).tolist()

@@ -60,7 +60,7 @@ def test_what_ships_has_the_features_that_the_commands_fit(refine, monkeypatch):
         scorer, "fit_perceptron", lambda rows, hidden, steps: fit_perceptron(rows, hidden, 60)
     )
     monkeypatch.setattr("fitting.readings.SHAPES", [(128, 160)])
-    monkeypatch.setattr("texeltorch.discovery.teaching.STEPS", (2,))
+    monkeypatch.setattr("texeltorch.discovery.self_training.STEPS", (2,))
     tried = [trials(3000, number, refine, "cpu") for number in (0, 1)]
     fitted, assessor = verdict.fit(scorer.fit(refine, 10, 0), tried, 20)
     fitted = vars(fitted) | vars(assessor)

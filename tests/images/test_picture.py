@@ -17,7 +17,7 @@ def test_the_stretch_keeps_sparse_texels_and_ignores_hot_pixels():
     pixels = np.random.default_rng(0).integers(100, 110, (240, 320, 1), np.uint16)
     pixels[50:59, 50:59, 0] = np.linspace(400, 440, 81).reshape(9, 9)  # 0.1% of the picture
     pixels[200, 10:15] = 65_535
-    low, high = Picture(pixels).levels
+    low, high = Picture(pixels).intensity_range
     assert low == 100 and 430 <= high <= 440
 
 
@@ -44,7 +44,9 @@ def test_a_speck_or_a_scale_bar_does_not_set_the_levels(scene, blemish, is_negat
     if "bar" in blemish:
         mark[280:290, 280:380] = mark[262:274, 300:360:3] = 4095
     marked = np.maximum(clean, ndimage.gaussian_filter(mark, 2 * ("blurred" in blemish)).astype(np.uint16))
-    found, expected = (Picture((~a if is_negative else a)[..., None]).levels for a in (marked, clean))
+    found, expected = (
+        Picture((~a if is_negative else a)[..., None]).intensity_range for a in (marked, clean)
+    )
     assert found == pytest.approx(expected, abs=15)
 
 
@@ -54,12 +56,12 @@ def test_sparse_texels_are_not_clipped_flat(ground, count, radius):
     noise = np.random.default_rng(0).normal(0, 8, (300, 400))
     grounds = {"blurred noise": ndimage.gaussian_filter(noise, 1), "uneven light": noise + np.arange(400) / 2}
     pixels = (200 + grounds.get(ground, noise) + 5000 * spots(count, radius)).astype(np.uint16)
-    assert Picture(pixels[..., None]).levels[1] > 0.75 * pixels.max()
+    assert Picture(pixels[..., None]).intensity_range[1] > 0.75 * pixels.max()
 
 
 def test_many_bright_texels_on_a_dim_texture_set_the_levels():
     pixels = dim(data.gravel()[:300, :400] * 1.0) + (5000 * spots(10, 3)).astype(np.uint16)
-    assert Picture(pixels[..., None]).levels[1] > 4000
+    assert Picture(pixels[..., None]).intensity_range[1] > 4000
 
 
 @pytest.mark.parametrize("name", ["coins", "gravel", "cell", "astronaut", "hubble_deep_field"])
@@ -67,7 +69,7 @@ def test_an_ordinary_picture_loses_one_pixel_in_5000_at_each_end(name):
     pixels = np.atleast_3d(getattr(data, name)())
     rank = pixels[..., 0].size // 5000
     expected = np.sort(pixels.min(axis=2), None)[rank], np.sort(pixels.max(axis=2), None)[-1 - rank]
-    assert Picture(pixels).levels == expected
+    assert Picture(pixels).intensity_range == expected
 
 
 def test_a_window_has_the_whole_pictures_levels():
@@ -97,7 +99,7 @@ def test_boxes_are_x_then_y_and_keep_a_ruler_out_of_the_levels():
     pixels[2:4, 10:20] = 255
     picture = Picture(pixels).masked(roi=[5, 0, 99, 10], exclude=[[10, 2, 20, 4]])
     assert picture.valid.sum() == 25 * 10 - 20 and picture.valid[9, 29] and not picture.valid[3, 19]
-    assert picture.levels == (5, 29)
+    assert picture.intensity_range == (5, 29)
 
 
 @pytest.mark.parametrize(

@@ -12,29 +12,29 @@ from skimage.segmentation import clear_border
 import texeltorch
 from benchmarks.completion import matches
 from benchmarks.kinds import f_by_kind
-from texeltorch.discovery.teaching import teach
+from texeltorch.discovery.kinds import Sample
+from texeltorch.discovery.self_training import discover
 from texeltorch.evaluation.scores import score
 from texeltorch.images.render import render, render_kinds
 from texeltorch.models.learning import model_of
 from texeltorch.settings import LearnSettings
-from texeltorch.texels.sorting import Sample
 
 PEBBLE, TWO_HOLES, FOUR_HOLES = range(3)
 (FIRST, FIRST_KINDS), (TEST, TEST_KINDS) = (render_kinds("mixture", seed) for seed in (1, 2))
 
 
 @pytest.fixture(scope="module")
-def taught():
-    return teach([FIRST.picture], LearnSettings(device="cpu"))
+def discovery():
+    return discover([FIRST.picture], LearnSettings(device="cpu"))
 
 
-def learned(taught, **settings):
-    return model_of(taught, LearnSettings(device="cpu", **settings))
+def learned(discovery, **settings):
+    return model_of(discovery, LearnSettings(device="cpu", **settings))
 
 
 @pytest.fixture(scope="module")
-def model(taught):
-    return learned(taught)
+def model(discovery):
+    return learned(discovery)
 
 
 @pytest.fixture(scope="module")
@@ -68,13 +68,13 @@ def test_three_kinds_are_found_unaided_the_commonest_first(model, texels):
     assert sorted(int((kind.nodes["share"][1:] > 0.7).sum()) for kind in model.kinds) == [0, 2, 4]
 
 
-def test_only_their_parts_tell_the_buttons_apart(taught):
-    assert len(learned(taught, parts=False).kinds) == 2
+def test_only_their_parts_tell_the_buttons_apart(discovery):
+    assert len(learned(discovery, parts=False).kinds) == 2
 
 
 @pytest.mark.parametrize("count", [1, 2, 5])
-def test_the_number_of_kinds_can_be_fixed(taught, count):
-    assert len(learned(taught, kinds=count).kinds) == count
+def test_the_number_of_kinds_can_be_fixed(discovery, count):
+    assert len(learned(discovery, kinds=count).kinds) == count
 
 
 @pytest.mark.parametrize(
@@ -84,24 +84,24 @@ def test_the_number_of_kinds_can_be_fixed(taught, count):
         ({"not_examples": box_round(TWO_HOLES)}, [PEBBLE, FOUR_HOLES]),
     ],
 )
-def test_boxes_choose_kinds(taught, settings, wanted):
-    found = learned(taught, **settings).extract(TEST.picture)
+def test_boxes_choose_kinds(discovery, settings, wanted):
+    found = learned(discovery, **settings).extract(TEST.picture)
     right = np.isin(true_kinds(found), wanted).sum()
     assert right > 0.85 * len(found) and right > 0.8 * np.isin(TEST_KINDS, wanted).sum()
     assert found.table["label"].tolist() == [*range(1, len(found) + 1)] and found.kind.max() == len(wanted)
 
 
-def test_boxes_cannot_rule_out_everything(taught):
+def test_boxes_cannot_rule_out_everything(discovery):
     with pytest.raises(texeltorch.TexeltorchError, match="rule out every kind"):
-        learned(taught, kinds=1, not_examples=box_round(PEBBLE))
+        learned(discovery, kinds=1, not_examples=box_round(PEBBLE))
 
 
-def test_a_few_names_fix_the_kinds_and_are_saved(taught, tmp_path):
-    (survey,) = taught.surveys
+def test_a_few_names_fix_the_kinds_and_are_saved(discovery, tmp_path):
+    (survey,) = discovery.surveys
     row, column = survey.candidates.centre[survey.texels].long().T
     kinds = FIRST_KINDS[FIRST.labels[row, column] - 1]
     names = [("button" if kind else "stone") * (number % 3 == 0) for number, kind in enumerate(kinds)]
-    learned(replace(taught, surveys=[replace(survey, names=tuple(names))])).save(tmp_path / "model.pt")
+    learned(replace(discovery, surveys=[replace(survey, names=tuple(names))])).save(tmp_path / "model.pt")
     found = texeltorch.load(tmp_path / "model.pt").extract(TEST.picture)
     assert found.kind_names == ("button", "stone")
     assert ((found.kind == 2) == (true_kinds(found) == PEBBLE)).mean() > 0.93
@@ -142,6 +142,13 @@ def test_every_term_of_omega_reaches_the_final_score(model, texels, term, side):
     ]
     scores = replace(model, kinds=kinds).extract(TEST.picture).scores
     assert abs(scores.sum() - texels.scores.sum()) > 0.01
+
+
+def test_matching_every_texel_changes_no_label_or_kind(model, texels, monkeypatch):
+    for name in ("SURE_TEXEL", "SURE_KIND"):
+        monkeypatch.setattr(f"texeltorch.models.finishing.{name}", np.inf)
+    every = model.extract(TEST.picture)
+    assert np.array_equal(*(np.append(0, one.kind)[one.labels] for one in (every, texels)))
 
 
 def groups_of(roots, count=None):

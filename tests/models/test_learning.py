@@ -11,9 +11,12 @@ from skimage.measure import regionprops
 from skimage.segmentation import flood
 
 import texeltorch
-from texeltorch.discovery import teaching
+from texeltorch.detection.scoring import UNION
+from texeltorch.discovery import self_training
 from texeltorch.evaluation.scores import score
 from texeltorch.images.render import render
+from texeltorch.models.finishing import SURE_TEXEL
+from texeltorch.settings import ExtractSettings
 
 TRAIN, TEST = (render("kiwi", seed, diameter=40) for seed in (0, 1))
 
@@ -33,7 +36,7 @@ def briefly():
     """A small picture, and its texels after a few steps of tuning."""
     picture = render("buttons", 0, shape=(120, 140)).picture
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(teaching, "STEPS", (4, 4))
+        patch.setattr(self_training, "STEPS", (4, 4))
         expected = texeltorch.learn(picture).extract(picture)
     return picture, expected
 
@@ -82,16 +85,27 @@ def test_a_diameter_finds_the_cores_and_nothing_else_after_refinement():
     assert (table["intensity_mean-2"] > 130).all()  # pale, where the flesh has little blue
 
 
-def test_the_union_and_the_law_both_reach_the_score(kiwi):
+def test_the_union_and_the_density_both_reach_the_score(kiwi, monkeypatch):
+    monkeypatch.setattr("texeltorch.models.finishing.SURE_TEXEL", np.inf)  # as for a doubtful texel
+
     def mean_score(**changes):
         return replace(kiwi, **changes).extract(TEST.picture, threshold=-5, scale=1).scores[:20].mean()
 
     (kind,) = kiwi.kinds
     other_parts = [replace(kind, union=replace(kind.union, mean=-kind.union.mean))]
     other_colours = replace(
-        kiwi.law, looks=kiwi.law.looks.roll(1, 1), embedding=kiwi.law.embedding.roll(1, 1)
+        kiwi.density, looks=kiwi.density.looks.roll(1, 1), embedding=kiwi.density.embedding.roll(1, 1)
     )
-    assert mean_score() > max(mean_score(kinds=other_parts) + 0.002, mean_score(law=other_colours) + 1)
+    assert mean_score() > max(mean_score(kinds=other_parts) + 0.002, mean_score(density=other_colours) + 1)
+
+
+def test_only_doubtful_texels_wait_for_their_parts(kiwi):
+    cluttered = render("kiwi", 5, diameter=40, cover=0.9).picture
+    cluttered = replace(cluttered, pixels=np.roll(cluttered.pixels, (120, 160), (0, 1)))  # seams cut some
+    *_, features = kiwi.judged(cluttered, -3, ExtractSettings())
+    is_matched, is_doubtful = features[UNION].isfinite(), kiwi.scorer.texel(features).abs() < SURE_TEXEL
+    assert is_matched.any() and not is_matched.all() and torch.equal(is_matched, is_doubtful)
+    assert 4 * kiwi.scorer.union < SURE_TEXEL  # so no other texel could have crossed 0
 
 
 def test_saved_equals_loaded(kiwi, tmp_path):
@@ -112,7 +126,7 @@ def test_the_same_seed_gives_the_same_model(kiwi):
     "context", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu"), float64]
 )
 def test_the_callers_numerics_change_nothing(context, briefly, monkeypatch):
-    monkeypatch.setattr(teaching, "STEPS", (4, 4))
+    monkeypatch.setattr(self_training, "STEPS", (4, 4))
     picture, expected = briefly
     with context():
         texels = texeltorch.learn(picture).extract(picture)

@@ -11,8 +11,8 @@ from skimage.draw import polygon2mask
 
 from benchmarks.completion import from_true_labels, full_area_errors, orders_right
 from texeltorch.errors import TexeltorchError
-from texeltorch.images.render import View, render
-from texeltorch.occlusion.completion import complete
+from texeltorch.images.render import Rendering, render
+from texeltorch.occlusion.completion import complete, distinct_turns
 from texeltorch.occlusion.template import Template, learn_template, sample
 from texeltorch.storage import from_state, to_state
 from texeltorch.texels.result import Texels
@@ -180,7 +180,7 @@ def test_the_benchmark_scores_only_partly_hidden_texels_off_the_border():
     areas = np.full(3, float(masks[0].sum()))
     texels = Texels.from_labels(rgb, np.array([0, 3, 1, 2])[labels])
     texels = replace(texels, full_area=areas * [2, 3, 1.25], covered_by=np.array([[3, 2], [2, 1]]))
-    view = View(texels.picture, labels.numpy(), areas)
+    view = Rendering(texels.picture, labels.numpy(), areas)
     assert full_area_errors(texels, view).tolist() == [0.25]
     assert orders_right(texels, view).tolist() == [True, False]
 
@@ -197,6 +197,15 @@ def test_degenerate_labels_give_finite_results(labels):
         done = complete([template], labels)
         assert len(done.full_area) == len(done.outlines) == labels.max()
         assert all(value.isfinite().all() for value in vars(done).values())
+
+
+@pytest.mark.parametrize(("stretch", "bulge", "count"), [(1, 0, 1), (2, 0, 6), (2, 0.4, 12)])
+def test_a_symmetric_template_is_fitted_from_fewer_starts(stretch, bulge, count):
+    """A disc, an ellipse and an egg have 24, 4 and 2 of the 24 turns and mirrors as symmetries."""
+    down, across = torch.meshgrid(*2 * [torch.linspace(-2, 2, 161)], indexing="ij")
+    labels = ((down * stretch * (1 + bulge * across)).square() + across.square() < 1).long()
+    template = learn_template(labels.expand(3, -1, -1).float(), labels, torch.tensor([1]))
+    assert len(distinct_turns([template])) == count
 
 
 @pytest.mark.cuda

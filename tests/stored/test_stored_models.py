@@ -37,9 +37,8 @@ def test_version_1_keeps_its_network_union_template_and_curves(tmp_path):
     texeltorch.load(FOLDER / "texels-v1.pt").save(tmp_path / "again.pt")
     model = texeltorch.load(tmp_path / "again.pt", "cpu")
     assert model.curves == old["curves"] and model.settings.K == 4 and len(model.levels) == len(old["levels"])
-    assert all(map(torch.equal, model.weights.values(), old["weights"].values())) and len(
-        model.weights
-    ) == len(old["weights"])
+    assert len(model.weights) == len(old["weights"])
+    assert all(map(torch.equal, model.weights.values(), old["weights"].values()))
     assert torch.equal(model.kinds[0].union.mean, old["scorer"]["union"]["mean"])
     assert torch.equal(model.kinds[0].template.appearance, old["template"]["appearance"])
     assert 2 * model.kinds[0].template.radius == pytest.approx(old["diameter"], rel=0.1)

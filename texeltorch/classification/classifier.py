@@ -16,7 +16,7 @@ from texeltorch.classification.nets import PICTURES_AT_ONCE, BeliefNets, learn_n
 from texeltorch.classification.novelty import Detector, learn_detector, structure
 from texeltorch.classification.primitives import Dictionary, learn_dictionary
 from texeltorch.classification.readout import Readout, learn_readout
-from texeltorch.classification.regions import SegmentationTree, segmentation_tree, working_pixels
+from texeltorch.classification.regions import RegionForest, region_forest, working_pixels
 from texeltorch.classification.settings import ClassifySettings, Rule
 from texeltorch.classification.viewpoints import AUGMENTATIONS, seen_from
 from texeltorch.devices import pick_device
@@ -53,7 +53,7 @@ class TextureModel:
     nets: BeliefNets | None = None
     detector: Detector | None = None
 
-    def classify(self, trees: Sequence[SegmentationTree]) -> tuple[Tensor, Tensor]:
+    def classify(self, trees: Sequence[RegionForest]) -> tuple[Tensor, Tensor]:
         """Probabilities (B, C), and whether each picture (B,) is unlike its likeliest class."""
         moments = torch.stack([self.dictionary.moments(tree) for tree in trees])
         if self.nets:
@@ -90,7 +90,7 @@ class Classifier:
         (reading,) = split_options(call, options, ReadSettings)
         return self.classify(read_trees(source, 1, reading)[0] for source in _sources(images, reading))
 
-    def classify(self, trees: Iterable[SegmentationTree]) -> Prediction:
+    def classify(self, trees: Iterable[RegionForest]) -> Prediction:
         """For pictures that are already segmented; a few are held at a time."""
         count, waiting = len(self.classes), iter(trees)
         found = [Prediction(np.empty((0, count)), np.empty(0, int))]
@@ -136,7 +136,7 @@ def learn_classes(images: Any, names: Iterable[Any], **settings: Any) -> Classif
 
 
 def fit(
-    pictures: Sequence[Sequence[SegmentationTree]],
+    pictures: Sequence[Sequence[RegionForest]],
     names: Sequence[Name],
     settings: ClassifySettings,
     for_grey: bool = True,
@@ -171,16 +171,14 @@ def check_classes(names: Sequence[Name]) -> None:
         raise TexeltorchError(f"{found}; classification needs at least two classes")
 
 
-def read_trees(source: Any, viewpoints: int, reading: ReadSettings | None = None) -> list[SegmentationTree]:
+def read_trees(source: Any, viewpoints: int, reading: ReadSettings | None = None) -> list[RegionForest]:
     """The tree of a picture as it is, then those of its augmentations."""
     picture = as_picture(source, reading)
     pixels, strength = working_pixels(picture), structure(picture)
-    return [segmentation_tree(seen_from(pixels, each), strength) for each in AUGMENTATIONS[:viewpoints]]
+    return [region_forest(seen_from(pixels, each), strength) for each in AUGMENTATIONS[:viewpoints]]
 
 
-def training_trees(
-    sources: Sequence[Any], reading: ReadSettings | None = None
-) -> list[list[SegmentationTree]]:
+def training_trees(sources: Sequence[Any], reading: ReadSettings | None = None) -> list[list[RegionForest]]:
     """`read_trees` of each picture, with as many augmentations as the memory allows."""
     if len(sources) > MOST_TREES:
         raise TexeltorchError(f"{len(sources):,} training pictures are too many; the most is {MOST_TREES:,}")

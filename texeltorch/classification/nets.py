@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 
 from texeltorch.classification.medoids import medoids, symmetric_divergence
 from texeltorch.classification.primitives import Dictionary
-from texeltorch.classification.regions import SegmentationTree
+from texeltorch.classification.regions import RegionForest
 from texeltorch.trees.belief import expected_counts, score_models
 from texeltorch.trees.forest import Forest
 
@@ -36,13 +36,13 @@ class BeliefNets:
     label: Tensor  # (M,) the class of each net
     objective: list[float]  # log-likelihood plus log-prior per region, before each EM step
 
-    def log_likelihood(self, dictionary: Dictionary, pictures: Sequence[SegmentationTree]) -> Tensor:
+    def log_likelihood(self, dictionary: Dictionary, pictures: Sequence[RegionForest]) -> Tensor:
         """(B, M): Eq. 3 summed over the labels X, up to a constant for each picture."""
         trees = _observe(dictionary, [[picture] for picture in pictures])
         tables = self.transition.permute(2, 0, 1)
         return score_models(trees.forest, trees.log_emission, _certain_root(tables), tables, KEPT_LABELS)
 
-    def log_odds(self, dictionary: Dictionary, pictures: Sequence[SegmentationTree]) -> Tensor:
+    def log_odds(self, dictionary: Dictionary, pictures: Sequence[RegionForest]) -> Tensor:
         """(B, C): each class's best net, so that the largest is the class of Eq. 4."""
         scores = self.log_likelihood(dictionary, pictures)
         best = scores.new_full((len(scores), int(self.label.max()) + 1), -torch.inf)
@@ -66,7 +66,7 @@ class _Trees(NamedTuple):
 
 
 def learn_nets(
-    dictionary: Dictionary, pictures: Sequence[Sequence[SegmentationTree]], labels: Tensor
+    dictionary: Dictionary, pictures: Sequence[Sequence[RegionForest]], labels: Tensor
 ) -> BeliefNets:
     """A net for each of `pictures`, from its trees under all viewpoints."""
     batches = [pictures[at : at + PICTURES_AT_ONCE] for at in range(0, len(pictures), PICTURES_AT_ONCE)]
@@ -100,7 +100,7 @@ def _fit(trees: _Trees, counts: Tensor, pooled: Tensor) -> tuple[Tensor, Tensor]
     return _normalised(counts + prior), torch.stack(trace)
 
 
-def _observe(dictionary: Dictionary, pictures: Sequence[Sequence[SegmentationTree]]) -> _Trees:
+def _observe(dictionary: Dictionary, pictures: Sequence[Sequence[RegionForest]]) -> _Trees:
     """One tree for each picture, with the emissions of Eq. 2 scaled so that each region's largest is 1."""
     parents, points = [], []
     for augmented in pictures:

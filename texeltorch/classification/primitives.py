@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from texeltorch.classification.regions import COLOUR_FEATURES, SegmentationTree
+from texeltorch.classification.regions import COLOUR_FEATURES, RegionForest
 from texeltorch.trees.gaussians import Gaussians, Statistics
 from texeltorch.trees.kmeans import kmeans
 
@@ -33,12 +33,12 @@ class Dictionary:
     projection: Tensor  # (F, F)
     primitives: Gaussians  # pi_k; their `log_density` is the emission of Eq. 2
 
-    def standardise(self, tree: SegmentationTree) -> Tensor:
+    def standardise(self, tree: RegionForest) -> Tensor:
         """(N, F) on the dictionary's device."""
         features = tree.features.to(self.centre.device).float()
         return (features[:, : len(self.centre)] - self.centre) @ self.projection
 
-    def moments(self, tree: SegmentationTree) -> Tensor:
+    def moments(self, tree: RegionForest) -> Tensor:
         """(F * F + F,): the matrix logarithm of the regions' covariance, and their mean."""
         points, weights = self.standardise(tree), region_weights(tree.scale).to(self.centre.device)
         mean = weights @ points
@@ -55,7 +55,7 @@ def region_weights(scale: Tensor) -> Tensor:
 
 
 def learn_dictionary(
-    pictures: Sequence[SegmentationTree], size: int, use_colour: bool, seed: int, device: torch.device
+    pictures: Sequence[RegionForest], size: int, use_colour: bool, seed: int, device: torch.device
 ) -> Dictionary:
     """Cluster a sample of the regions of all classes by k-means."""
     generator = torch.Generator().manual_seed(seed)

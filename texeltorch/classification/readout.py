@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize, one_hot
 
 from texeltorch.classification.primitives import Dictionary, region_weights
-from texeltorch.classification.regions import SegmentationTree
+from texeltorch.classification.regions import RegionForest
 from texeltorch.trees.belief import NEGLIGIBLE
 
 # Divides the emissions' logarithms: more shares a region among more primitives, steadier but blunter.
@@ -31,13 +31,13 @@ class Readout:
     weight: Tensor  # (D, C)
     bias: Tensor  # (C,)
 
-    def log_odds(self, dictionary: Dictionary, trees: Sequence[SegmentationTree], moments: Tensor) -> Tensor:
+    def log_odds(self, dictionary: Dictionary, trees: Sequence[RegionForest], moments: Tensor) -> Tensor:
         """(B, C), up to a constant for each picture."""
         rows = torch.stack([torch.cat(statistics(dictionary, tree)) for tree in trees])
         return torch.addmm(self.bias, torch.cat([rows, moments], 1), self.weight)
 
 
-def statistics(dictionary: Dictionary, tree: SegmentationTree) -> list[Tensor]:
+def statistics(dictionary: Dictionary, tree: RegionForest) -> list[Tensor]:
     """Three flat blocks that sum up a picture of any size: a Fisher vector (Perronnin et al., 2010).
 
     For each primitive: its share of the regions, how they differ from its mean, and how their parents differ
@@ -58,7 +58,7 @@ def statistics(dictionary: Dictionary, tree: SegmentationTree) -> list[Tensor]:
 
 
 def learn_readout(
-    dictionary: Dictionary, trees: Sequence[SegmentationTree], moments: Tensor, labels: Tensor
+    dictionary: Dictionary, trees: Sequence[RegionForest], moments: Tensor, labels: Tensor
 ) -> Readout:
     """Ridge regression on to the `labels` (N,) of pictures, from their N * V `trees`, picture by picture."""
     device, viewpoints = dictionary.centre.device, len(trees) // len(labels)

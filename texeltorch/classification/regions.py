@@ -18,7 +18,7 @@ from texeltorch.segmentation.shape import axes, slice_harmonics, slice_histogram
 
 MOST_PIXELS = 320 * 240  # a larger picture is shrunk to this: more keeps finer grain, and costs time
 SMALLEST_SIDE = 16  # px
-COLOUR_FEATURES = 7  # the last columns of `SegmentationTree.features`, which a grey picture leaves constant
+COLOUR_FEATURES = 7  # the last columns of `RegionForest.features`, which a grey picture leaves constant
 HARMONICS = range(1, 5)  # of the 40-slice histogram; higher ones are noise in regions this small
 # Share of the scale's contrast added before a logarithm or a division: more hides faint regions' noise.
 SOFTENING = 0.008
@@ -31,7 +31,7 @@ Columns = dict[str, np.ndarray]  # a value (N,) for each region, by name
 
 
 @dataclass(frozen=True)
-class SegmentationTree:
+class RegionForest:
     """The regions of one picture, parents before children."""
 
     features: Tensor  # (N, F) y_i in float16, which halves the memory of a training set; colour comes last
@@ -54,7 +54,7 @@ def working_pixels(picture: Picture) -> np.ndarray:
     return rgb[..., :1] if picture.is_grey else rgb
 
 
-def segmentation_tree(pixels: np.ndarray, structure: float = math.inf) -> SegmentationTree:
+def region_forest(pixels: np.ndarray, structure: float = math.inf) -> RegionForest:
     """Segment the result of `working_pixels` and describe each region."""
     found = scales(pixels)
     counts = [len(scale.area) for scale in found]
@@ -73,7 +73,7 @@ def segmentation_tree(pixels: np.ndarray, structure: float = math.inf) -> Segmen
     features |= _colour(means, every)
     arrays = np.stack(list(features.values()), axis=1, dtype=np.float32), parent, scale
     vectors, parents, steps = map(torch.from_numpy, arrays)
-    return SegmentationTree(vectors.half(), parents, steps, pixels.shape[2] == 1, structure)
+    return RegionForest(vectors.half(), parents, steps, pixels.shape[2] == 1, structure)
 
 
 def _deviation(means: Columns, name: str) -> np.ndarray:

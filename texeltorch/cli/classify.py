@@ -12,7 +12,7 @@ from texeltorch import storage
 from texeltorch.classification.classifier import Classifier, Prediction, learn_classes, read_trees
 from texeltorch.classification.example import example_classes
 from texeltorch.classification.folders import find_classes
-from texeltorch.classification.regions import SegmentationTree
+from texeltorch.classification.regions import RegionForest
 from texeltorch.classification.settings import ClassifySettings, ProtocolSettings
 from texeltorch.cli import console, folders
 from texeltorch.cli.console import counted, log, shown
@@ -125,7 +125,7 @@ def _name_pictures(model: str, images: str, reading: ReadSettings, device: str, 
     read: list[PictureFile] = []
     failures: dict[str, str] = {}
 
-    def segmented() -> Iterator[SegmentationTree]:
+    def segmented() -> Iterator[RegionForest]:
         for picture in console.progress(pictures, len(pictures), "picture"):
             try:
                 yield read_trees(picture, 1)[0]

@@ -27,7 +27,7 @@ class Job:
     working_folder: str
     resume: str  # the line that takes it up again
     has_launcher: bool  # then other jobs have the other cores
-    taught: dict[str, Any] | None = None  # in a sweep: the last run's teaching, which the next may share
+    discoveries: dict[str, Any] | None = None  # in a sweep: the last run's, which the next may share
 
 
 @dataclass(frozen=True)

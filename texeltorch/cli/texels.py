@@ -43,7 +43,7 @@ def train(job: Job, config: TrainTexels, folder: Path) -> Summary:
     """Learn a model and outline every picture. A built-in texture trains on its first view alone."""
     pictures = _find(config, config.images or write_example(str(config.texture), folder))
     training = pictures if config.images else pictures[:1]
-    provide_model(config, training, folder / "model.pt", job.taught)
+    provide_model(config, training, folder / "model.pt", job.discoveries)
     model = load_model(folder / "model.pt", config.device)
     draw_learned(model, folder / LEARNED)
     batch = Batch(config, folder, folder / "model.pt")
@@ -158,9 +158,9 @@ def _outline(
 def _score(batch: Batch, done: Sequence[PictureFile], misfits: dict[str, str]) -> dict[str, Any]:
     """Write the scores of the pictures that have truth and did not teach, and return those over them all."""
     config, folder = batch.config, batch.folder
-    taught = label_images(getattr(config, "labels", None), done)
+    labelled = label_images(getattr(config, "labels", None), done)
     scored = batch.scores(
-        [one for one in done[bool(getattr(config, "texture", None)) :] if one.file not in taught]
+        [one for one in done[bool(getattr(config, "texture", None)) :] if one.file not in labelled]
     )
     if scored.empty:
         remove(folder / SCORE_TABLE)

@@ -12,7 +12,7 @@ from texeltorch.cli import folders
 from texeltorch.cli.console import listed, log, shown
 from texeltorch.cli.ledger import stamp
 from texeltorch.cli.schema import TrainTexels, values
-from texeltorch.discovery.teaching import UNION_SETTINGS, Taught, teach
+from texeltorch.discovery.self_training import UNION_SETTINGS, Discovery, discover
 from texeltorch.errors import TexeltorchError
 from texeltorch.files import RUN_MARK, replacing
 from texeltorch.images import builtin
@@ -47,7 +47,7 @@ def provide_model(
 ) -> None:
     """Learn a model and save it at `path`, unless the one there may still be from these pictures and labels.
 
-    `shared` holds the last teaching of a sweep.
+    `shared` holds the last discovery of a sweep.
     """
     record, labelled = path.parent / RUN_MARK / "learned.json", label_images(config.labels, pictures)
     labels = {file: stamp([image, kinds_path(image)], MODEL_STAMP) for file, image in labelled.items()}
@@ -67,9 +67,9 @@ def provide_model(
     shared = {} if shared is None else shared
     if key not in shared:
         shared.clear()
-        shared[key] = _teach(pictures, settings, config.labels)
-    taught, opened = shared[key]
-    model_of(taught, settings).save(path)
+        shared[key] = _discover(pictures, settings, config.labels)
+    discovery, opened = shared[key]
+    model_of(discovery, settings).save(path)
     paths = [pictures[index].path for index in opened]
     sample = {"paths": [*map(str, paths)], "stamp": stamp([path, *paths], MODEL_STAMP), "labels": labels}
     folders.write_json(record, sample)
@@ -82,16 +82,18 @@ def label_images(folder: str | None, pictures: Sequence[PictureFile]) -> dict[st
     return {one.file: image for one in pictures if folder and (image := one.labels_if_in(folder))}
 
 
-def _teach(
+def _discover(
     pictures: Sequence[PictureFile], settings: LearnSettings, labels: str | None
-) -> tuple[Taught, list[int]]:
-    """What the readable pictures teach, and which of them were opened for it."""
+) -> tuple[Discovery, list[int]]:
+    """The discovery from the readable pictures, and which of them were opened for it."""
     everyone = [_Candidate(**vars(picture), opened=[]) for picture in pictures]
     candidates = list(everyone)
     while True:
         try:
-            taught = teach(as_pictures(candidates), settings, annotations_of(labels, candidates))
-            return taught, [index for index, one in enumerate(everyone) if one.opened and one in candidates]
+            discovery = discover(as_pictures(candidates), settings, annotations_of(labels, candidates))
+            return discovery, [
+                index for index, one in enumerate(everyone) if one.opened and one in candidates
+            ]
         except _Unreadable as error:
             unreadable = error.args[1]
             has_boxes = (settings.examples or settings.not_examples) and unreadable is candidates[0]

@@ -91,14 +91,14 @@ def inspect(
         findings["things"] = candidates.evidence[things].sigmoid().sum().clamp(max=50).log1p()
         findings["area of things"] = candidates.area[things].sum() / math.prod(pyramid.shape)
     if len(disjoint):
-        chance, is_taken = scores[disjoint].sigmoid(), scores[disjoint] > 0
-        found, count = chance[is_taken].sum(), is_taken.sum()
+        probability, is_taken = scores[disjoint].sigmoid(), scores[disjoint] > 0
+        found, count = probability[is_taken].sum(), is_taken.sum()
         texels = disjoint[scores[disjoint] > min(0.0, float(scores.max()) - 1)]
         area = candidates.area[disjoint]
         findings |= {
             "count": count.clamp(max=50).log1p(),
             "score": scores[texels].clamp(max=4).mean(),
-            "implied F": 2 * found / (count + chance.sum()),
+            "implied F": 2 * found / (count + probability.sum()),
             "rejected": (~is_taken).float().mean(),
             "rejected area": area[~is_taken].sum() / area.sum(),
             "spread of sizes": candidates.diameter[texels].log().std(correction=0),
@@ -135,7 +135,7 @@ def _second_opinion(
     pyramid: Pyramid, prior: Network, candidates: Candidates, texels: Tensor, usual_width: float | None
 ) -> Features:
     """A tuned network finds its texel's likeness even in noise or on a page of text. The prior has seen
-    those, and sees the things that tuning has taught the other to overlook."""
+    those, and sees the things that the other has learned to overlook."""
     centre, diameter = (
         candidates.centre[texels[len(texels) // 4]].tolist(),
         candidates.diameter[texels].median(),

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from texeltorch.detection.law import Law
+from texeltorch.detection.density import Density
 from texeltorch.segmentation.candidates import Candidates
 from texeltorch.segmentation.patterns import PATTERNS
 from texeltorch.segmentation.segmenters import Features
@@ -82,7 +82,9 @@ class Scorer:
     """Three steps, each of which knows more of fewer regions."""
 
     region: Perceptron  # is this region a thing? From its own features
-    candidate: Perceptron  # is it a texel, well outlined? Also from its place in the hierarchy, and the law
+    candidate: (
+        Perceptron  # is it a texel, well outlined? Also from its place in the hierarchy, and the density
+    )
     texel: Perceptron  # is this chosen candidate right? Also from what its neighbours leave of it
     union: float  # log-odds that the last step adds for each deviation of its subtree's likelihood ratio
 
@@ -90,9 +92,9 @@ class Scorer:
         """(N,) by the last step. The union's evidence is added, so that more of it never lowers a score."""
         return self.texel(features) + self.union * features[UNION].nan_to_num().clamp(-4, 2)
 
-    def scores(self, candidates: Candidates, law: Law | None, parts: bool = False) -> Tensor:
+    def scores(self, candidates: Candidates, density: Density | None, parts: bool = False) -> Tensor:
         """(N,) by the second step."""
-        return self.weigh(candidate_features(candidates, law), parts)
+        return self.weigh(candidate_features(candidates, density), parts)
 
     def weigh(self, features: Features, parts: bool) -> Tensor:
         """It was fitted on whole things. If a hint has chosen `parts`, their looks must make up for that."""
@@ -109,17 +111,21 @@ class Scorer:
         )
 
 
-def candidate_features(candidates: Candidates, law: Law | None) -> Features:
+def candidate_features(candidates: Candidates, density: Density | None) -> Features:
     """All that `Scorer.candidate` weighs.
 
-    Before a `law` is learned, that of whatever seems a thing in the picture stands in, at all levels at once.
-    Then it also counts whether a candidate's look-alikes keep the same company: whether they all have parts
+    Before a `density` is learned, that of whatever seems a thing in the picture stands in, of any size.
+    Then it also counts whether a candidate's look-alikes have the same context: whether they all have parts
     of one size in one place, or all lie within wholes.
     """
     evidence, pairs, zoom = candidates.evidence, candidates.overlaps, candidates.zoom.log2()
     one, other, iou = pairs.one, pairs.other, pairs.iou
-    chance, growth = evidence.sigmoid(), (pairs.share / pairs.other_share).log()
-    its_evidence, its_chance, finer = evidence.take(other), chance.take(other), zoom[other] - zoom[one]
+    probability, growth = evidence.sigmoid(), (pairs.share / pairs.other_share).log()
+    its_evidence, its_probability, finer = (
+        evidence.take(other),
+        probability.take(other),
+        zoom[other] - zoom[one],
+    )
 
     def best(values: Tensor, among: Tensor, otherwise: float) -> Tensor:
         values = values.masked_fill(~among, otherwise)
@@ -130,11 +136,11 @@ def candidate_features(candidates: Candidates, law: Law | None) -> Features:
 
     twin = iou > TWIN
     whole, part = ~twin & (pairs.share > NESTED), ~twin & (pairs.other_share > NESTED)
-    twins = chance + total(its_chance, twin)
-    once = (chance.square() / twins)[other]  # the chance of a thing, shared out among its twins
+    twins = probability + total(its_probability, twin)
+    once = (probability.square() / twins)[other]  # the probability of a thing, shared out among its twins
     offset = (candidates.centre[one] - candidates.centre[other]).norm(dim=1) / candidates.diameter[one]
     parts = total(once, part)
-    company = {
+    context = {
         "evidence": evidence,
         "pattern": torch.stack([candidates.features[name] for name in PATTERNS]).amax(0),
         "wholes": total(once, whole),
@@ -142,36 +148,36 @@ def candidate_features(candidates: Candidates, law: Law | None) -> Features:
         "evidence of a whole": best(its_evidence, whole, ABSENT),
         "parts": parts.log1p(),
         "area of parts": total(once * pairs.share, part),
-        "area of the likeliest part": best(its_chance * pairs.share, part, 0),
+        "area of the likeliest part": best(its_probability * pairs.share, part, 0),
         "offset of parts": total(once * offset, part) / (parts + 0.05),
     }
     likeness = (
-        law.likeness(candidates)
-        if law
-        else Law.of(candidates, chance.pow(3) / twins).likeness(candidates, company)
+        density.likeness(candidates)
+        if density
+        else Density.of(candidates, probability.pow(3) / twins).likeness(candidates, context)
     )
     features = (
         candidates.features
-        | company
+        | context
         | likeness
         | {
             "finer zooms": (candidates.finest_zoom.log2() - zoom).clamp(max=1.5),
             "twin at a finer zoom": best(iou, finer > 0, 0),
             "twin at a coarser zoom": best(iou, finer < 0, 0),
             "twins": twins,
-            "agreement of twins": total(its_chance * iou.pow(4), twin),
-            "area against its twins": total(its_chance * growth, twin) / twins,
+            "agreement of twins": total(its_probability * iou.pow(4), twin),
+            "area against its twins": total(its_probability * growth, twin) / twins,
         }
     )
-    kin = {
+    relations = {
         "twin": twin,
         "whole": whole,
         "part": part,
         "large part": part & (growth > -1.5),
         "rival": ~(twin | whole | part),
     }
-    fitness = (likeness["likeness of all"] + F.logsigmoid(evidence)).take(other)
-    for name, among in kin.items():
+    plausibility = (likeness["likeness of all"] + F.logsigmoid(evidence)).take(other)
+    for name, among in relations.items():
         features[f"evidence of a {name}"] = best(its_evidence, among, ABSENT)
-        features[f"likeness of a {name}"] = best(fitness, among, 2 * ABSENT)
+        features[f"likeness of a {name}"] = best(plausibility, among, 2 * ABSENT)
     return features

@@ -1,1 +1,1 @@
-"""Finding what repeats, unaided or with help, and teaching it to the network and the scorer."""
+"""Finding what repeats, unaided or with help, and training the network and the scorer on it."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 import torch
 
 from texeltorch.detection.scoring import Scorer, candidate_features, quality, table_of
-from texeltorch.discovery.survey import Survey, law_of
+from texeltorch.discovery.survey import Survey, density_of
 
 # Steps and their rate. More follow the labels more closely, and forget more of the drawn scenes.
 ON_PSEUDO_LABELS, ON_TRUE_LABELS = (40, 1e-3), (100, 4e-3)
@@ -23,8 +23,8 @@ def adapted(scorer: Scorer, surveys: Sequence[Survey], unclaimed: float = UNCLAI
     """The scorer, with its second step drawn towards the texels of these pictures."""
     step, tables, targets = scorer.candidate, [], []
     for survey in surveys:
-        law, iou = survey.law() if len(survey.texels) else law_of(surveys), survey.overlap()
-        for known in (law, law.scaled(math.nan)):  # extraction judges with and without the size
+        density, iou = survey.density() if len(survey.texels) else density_of(surveys), survey.overlap()
+        for known in (density, density.scaled(math.nan)):  # extraction judges with and without the size
             tables.append(table_of(candidate_features(survey.candidates, known), step.names))
             targets.append(quality(iou).where(~iou.isnan(), unclaimed * step.of_table(tables[-1]).sigmoid()))
     table, target, generator = torch.cat(tables), torch.cat(targets), torch.Generator().manual_seed(0)

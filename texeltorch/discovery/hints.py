@@ -8,11 +8,11 @@ import torch
 from skimage.segmentation import find_boundaries
 from torch import Tensor
 
-from texeltorch.detection.law import SIZE_UNIT, Law, coordinates
+from texeltorch.detection.density import SIZE_UNIT, Density, coordinates
 from texeltorch.detection.scoring import ABSENT, NESTED, Scorer
 from texeltorch.detection.selection import select
 from texeltorch.discovery.levels import LEVEL_MEMBERS, SPENT, SURE, Level
-from texeltorch.discovery.survey import Survey, decided, has_texels, law_of
+from texeltorch.discovery.survey import Survey, decided, density_of, has_texels
 from texeltorch.errors import TexeltorchError
 from texeltorch.segmentation.candidates import Candidates
 from texeltorch.segmentation.segmenters import Segmenter
@@ -51,7 +51,7 @@ def hinted(
     if segmenter.network:
         plain = Segmenter(None), Scorer.shipped(False)
         rivals += [(Survey.of(one.pyramid, one.centre, *plain), *plain) for one, *_ in rivals]
-    best, segmenter, scorer = max(rivals, key=lambda rival: _merit(rival[0], settings))
+    best, segmenter, scorer = max(rivals, key=lambda rival: _expected_hits(rival[0], settings))
     if not len(found := anchors(best, settings)):
         if settings.examples:
             raise TexeltorchError(
@@ -60,13 +60,15 @@ def hinted(
         return []
     if settings.examples and not _are_parts(best.candidates, found, first):
         return [replace(first, outlines=best.traced(found)), *surveys[1:]]
-    law = Law.joined([Law.of(best.candidates, torch.zeros_like(best.scores).index_fill_(0, found, 1))])
-    diameter = settings.diameter or law.diameter(0.5)
+    density = Density.joined(
+        [Density.of(best.candidates, torch.zeros_like(best.scores).index_fill_(0, found, 1))]
+    )
+    diameter = settings.diameter or density.diameter(0.5)
     is_less = any(
         len(one.texels) and one.candidates.diameter[one.texels].median() > diameter for one in surveys
     )
     narrowest, widest = diameter / SLACK**2, diameter * (SLACK if is_less else SLACK**3)
-    surveys = [Survey.of(one.pyramid, one.centre, segmenter, scorer, law, widest) for one in surveys]
+    surveys = [Survey.of(one.pyramid, one.centre, segmenter, scorer, density, widest) for one in surveys]
     return decided([_near(one, narrowest) for one in surveys])
 
 
@@ -81,8 +83,8 @@ def _are_parts(candidates: Candidates, index: Tensor, survey: Survey) -> bool:
 
 def _is_usual(diameter: float, surveys: Sequence[Survey]) -> bool:
     """Whether a diameter is within the common range of the texels."""
-    law = law_of(surveys)
-    return law.diameter(0.15) / 1.2 < diameter < law.diameter(0.85) * 1.2
+    density = density_of(surveys)
+    return density.diameter(0.15) / 1.2 < diameter < density.diameter(0.85) * 1.2
 
 
 def _near(survey: Survey, narrowest: float) -> Survey:
@@ -121,7 +123,7 @@ def _as_parts(candidates: Candidates) -> Tensor:
     return is_part * PART_BONUS * candidates.features["convexity"]
 
 
-def _merit(survey: Survey, settings: LearnSettings) -> float:
+def _expected_hits(survey: Survey, settings: LearnSettings) -> float:
     """About how many true things the hints point at."""
     return float(survey.candidates.evidence[anchors(survey, settings)].sigmoid().sum())
 
@@ -139,8 +141,8 @@ def _of_diameter(candidates: Candidates, evidence: Tensor, diameter: float) -> T
     place = coordinates(candidates)[found]
     centres, group = kmeans(place, min(GROUPS, 1 + len(found) // LEVEL_MEMBERS), seed=0)
     misfit = (place - centres[group]).square().sum(1)
-    saving = scores[found] - scores[found].median() + ((place - place.mean(0)).square().sum(1) - misfit) / 2
-    best = found[group == torch.zeros(len(centres)).index_add_(0, group, saving).argmax()]
+    gain = scores[found] - scores[found].median() + ((place - place.mean(0)).square().sum(1) - misfit) / 2
+    best = found[group == torch.zeros(len(centres)).index_add_(0, group, gain).argmax()]
     return best if len(best) > SPENT else found
 
 

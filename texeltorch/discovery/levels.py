@@ -1,10 +1,10 @@
 """Choosing the level (ICCV 2007, section 3): part or whole, texel or clump, by description length.
 
 A candidate's score is a log-odds: the nats by which calling it a texel shortens the description. A level is
-a population of candidates of one size and look. It saves what its members save, but two of them
-are spent on describing its law; so what occurs once or twice saves nothing. A whole also saves what its parts
-would have, as far as those keep its company: fully if such parts never occur elsewhere, and hardly at all if
-it is a chance clump of things that mostly lie alone.
+a population of candidates of one size and look. It saves what its members save, but two of them are spent on
+describing it; so what occurs once or twice saves nothing. A whole also saves what its parts would have, as
+far as those occur in such wholes: fully if they never occur elsewhere, and hardly at all if it is a chance
+clump of things that mostly lie alone.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from texeltorch.detection.law import coordinates
+from texeltorch.detection.density import coordinates
 from texeltorch.detection.scoring import NESTED, TWIN
 from texeltorch.detection.selection import select
 from texeltorch.segmentation.candidates import Candidates
@@ -22,10 +22,10 @@ from texeltorch.trees.kmeans import kmeans, nearest_centre
 
 MOST_LEVELS = 8  # populations told apart
 LEVEL_MEMBERS = 8  # that each has on average, at least
-POWER = 3  # of the share of a level that lies within wholes; more asks for more faithful company
-SPENT = 2  # members that describe a level's law
+POWER = 3  # of the share of a level that lies within wholes; more asks that fewer parts lie alone
+SPENT = 2  # members that describe a level's distribution
 DUST = 8.0, 2.0  # px and nats: a level of narrower members that each save less is dust, beside any other
-SURE = -0.5  # nats from which a candidate is a member; lower teaches more texels, and more false ones
+SURE = -0.5  # nats from which a candidate is a member; lower gives more pseudo-labels, and more false ones
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,9 @@ def _compete(
     pairs, nats = candidates.overlaps, (scores - SURE).clamp(min=0)
     nested = (pairs.iou < TWIN) & (pairs.share > NESTED) & member[pairs.one]
     part, whole = pairs.one[nested], pairs.other[nested]
-    company = by_level(nats * within(nats > 0)) / (by_level(nats * member) + 1e-6)
-    saving = nats.index_add(0, whole, company[level[part]] ** POWER * nats[part]) * (nats > 0)
-    texels = select(candidates, saving, 0)
+    nested_share = by_level(nats * within(nats > 0)) / (by_level(nats * member) + 1e-6)
+    gain = nats.index_add(0, whole, nested_share[level[part]] ** POWER * nats[part]) * (nats > 0)
+    texels = select(candidates, gain, 0)
     taken = torch.zeros_like(member).index_fill_(0, texels, True)
     summed = taken.float(), candidates.diameter * taken, nats * taken, nats * within(taken)
     tally = torch.stack([*map(by_level, summed)])

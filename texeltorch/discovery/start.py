@@ -10,7 +10,7 @@ from texeltorch.discovery.adaptation import adapted
 from texeltorch.discovery.hints import hinted
 from texeltorch.discovery.levels import SURE
 from texeltorch.discovery.supervision import Outlines
-from texeltorch.discovery.survey import Survey, decided, has_texels, law_of
+from texeltorch.discovery.survey import Survey, decided, density_of, has_texels
 from texeltorch.discovery.wholes import repeating_wholes
 from texeltorch.errors import NothingRepeatsError, TexeltorchError
 from texeltorch.images.annotations import Annotations
@@ -21,7 +21,7 @@ from texeltorch.views.pyramid import Pyramid
 
 SAMPLED_PICTURES = 3  # that are surveyed; each more costs about a third more time
 FEW = 12  # first texels, under which a picture is surveyed twice
-MOST_LABELLED = 32  # pictures that teach the network; tuning draws too few patches to gain from more
+MOST_LABELLED = 32  # pictures that the network is tuned on; tuning draws too few patches to gain from more
 # Where in a list of pictures to look for some in which a thing repeats.
 TRIED_TWELFTHS = (0, 4, 8, 2, 6, 10, 1, 5, 9, 3, 7, 11)
 
@@ -82,7 +82,10 @@ def settled(surveys: list[Survey], scorer: Scorer, is_familiar: bool, floor: flo
         return given
     scorer = adapted(scorer, given, unclaimed=1)
     return decided(
-        [one.rescored(scorer, None if is_familiar else law_of(given).scaled(math.nan)) for one in surveys],
+        [
+            one.rescored(scorer, None if is_familiar else density_of(given).scaled(math.nan))
+            for one in surveys
+        ],
         floor,
     )
 
@@ -93,8 +96,8 @@ def _start(surveys: list[Survey], outlines: list[Outlines], first: Picture | Non
         return Start(_given(surveys), outlines, first, False)
     surveys = settled(surveys, scorer, True, 0) if outlines else surveys
     if surveys[0].widest == math.inf and not surveys[0].is_labelled:
-        law = law_of(surveys).scaled(math.nan)  # the surest texels vouch for their look-alikes of any size
-        again = decided([one.rescored(scorer, law) for one in surveys])
+        density = density_of(surveys).scaled(math.nan)  # the surest vouch for look-alikes of any size
+        again = decided([one.rescored(scorer, density) for one in surveys])
         surveys = again if has_texels(again) else surveys
     return Start(surveys, outlines, first, True)
 

@@ -1,4 +1,4 @@
-"""What a user's outlines teach: examples for the network, and which candidates are the texels."""
+"""A user's outlines, as examples for the network and as the candidates that are texels."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ from texeltorch.views.windows import around, shape_of, widened
 
 MATCH = 0.6  # IoU from which a candidate is the thing that a user outlined
 CLASH = 0.2  # of a pseudo-label within the outlines, from which it gives way to them
-WINDOWS, WINDOW_PIXELS = 3, 160_000  # that teach at each zoom of a picture, and the size of each
+WINDOWS, WINDOW_PIXELS = 3, 160_000  # that give examples at each zoom of a picture, and the size of each
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,8 @@ class Outlines:
     def examples(self, zooms: list[float], covered: list[Grid]) -> list[Examples]:
         """At each zoom, a few windows round the outlines that it suits and that are not `covered` yet."""
         examples, centre = [], self.box.mean(2)
-        merit = torch.stack([suitability(self.diameter * zoom) for zoom in zooms])
-        for zoom, wanted in zip(zooms, merit > merit.amax(0) / 5, strict=True):
+        suits = torch.stack([suitability(self.diameter * zoom) for zoom in zooms])
+        for zoom, wanted in zip(zooms, suits > suits.amax(0) / 5, strict=True):
             for window in (grid.window for grid in covered if grid.zoom == zoom):
                 wanted &= ~self._within(window)
             for _ in range(WINDOWS):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from texeltorch.detection.law import Law
+from texeltorch.detection.density import Density
 from texeltorch.detection.reading import read, zoom_for, zooms_of
 from texeltorch.detection.scoring import NESTED, TWIN, Scorer
 from texeltorch.detection.selection import SHARED, select
@@ -22,9 +22,9 @@ from texeltorch.views.filters import blur
 from texeltorch.views.pyramid import Pyramid, View
 from texeltorch.views.windows import around, shape_of
 
-LIKELY = -1.5  # nats from which a candidate is not taught as background
-DISPUTED = -2.0  # nats from which a whole keeps the texels within it from being taught
-TELLING = 2.0  # times commoner in the texels than elsewhere, from which a colour is not taught as background
+LIKELY = -1.5  # nats from which a candidate is not labelled as background
+DISPUTED = -2.0  # nats from which a whole keeps the texels within it from being pseudo-labels
+TELLING = 2.0  # times commoner in the texels than elsewhere, from which a colour is left unlabelled
 RIDGE = 0.4  # steps, in standardised brightness, of a pixel against its surroundings
 SURVEY_PIXELS = 420_000  # read at each zoom; more see more small texels, and cost time in proportion
 
@@ -48,29 +48,29 @@ class Survey:
         centre: Sequence[float],
         segmenter: Segmenter,
         scorer: Scorer,
-        law: Law | None = None,
+        density: Density | None = None,
         widest: float = math.inf,
         finest: float = math.inf,
     ) -> "Survey":
-        """Read, and score by the `law` if there is one yet. Nothing is taken."""
+        """Read, and score by the `density` if there is one yet. Nothing is taken."""
         zooms = zooms_of(pyramid, segmenter)
         zooms = [zoom for zoom in zooms if zoom < finest * segmenter.zoom_step] or zooms[-1:]
         windows = [around(centre, SURVEY_PIXELS / zoom**2, pyramid.whole) for zoom in zooms]
-        levels = [
+        readings = [
             read(pyramid, zoom, segmenter, scorer.region, widest, window)
             for zoom, window in zip(zooms, windows, strict=True)
         ]
-        candidates = Candidates.concatenate(levels)
+        candidates = Candidates.concatenate(readings)
         return Survey(
             pyramid,
             centre,
             widest,
             candidates,
-            scorer.scores(candidates, law, widest < math.inf),
+            scorer.scores(candidates, density, widest < math.inf),
             candidates.grid[:0],
         )
 
-    def again(self, segmenter: Segmenter, scorer: Scorer, law: Law | None) -> "Survey":
+    def again(self, segmenter: Segmenter, scorer: Scorer, density: Density | None) -> "Survey":
         """As another segmenter reads the picture, no more finely than its texels call for."""
         diameters = torch.cat(
             [
@@ -79,7 +79,7 @@ class Survey:
             ]
         )
         finest = zoom_for(diameters.quantile) if len(diameters) else math.inf
-        survey = Survey.of(self.pyramid, self.centre, segmenter, scorer, law, self.widest, finest)
+        survey = Survey.of(self.pyramid, self.centre, segmenter, scorer, density, self.widest, finest)
         return replace(survey, outlines=self.outlines)
 
     def traced(self, index: Tensor) -> Outlines:
@@ -119,9 +119,9 @@ class Survey:
         given = self.outlines.overlap(self.candidates) if self.outlines else iou
         return given.where(~given.isnan(), iou)
 
-    def rescored(self, scorer: Scorer, law: Law | None) -> "Survey":
-        """The same candidates under another law."""
-        return replace(self, scores=scorer.scores(self.candidates, law, self.widest < math.inf))
+    def rescored(self, scorer: Scorer, density: Density | None) -> "Survey":
+        """The same candidates under another density."""
+        return replace(self, scores=scorer.scores(self.candidates, density, self.widest < math.inf))
 
     @property
     def is_labelled(self) -> bool:
@@ -134,34 +134,30 @@ class Survey:
         cut = self.candidates.features["cut by the frame"][self.texels] > 0
         return self.scores[self.texels].sigmoid() ** 4 * torch.where(cut, 1e-3, 1)
 
-    def law(self) -> Law:
-        """The law of the texels, as each zoom reads them. One that a small window showed stands for many."""
+    def density(self) -> Density:
+        """That of the texels, as each zoom reads them. One that a small window showed stands for many."""
         candidates, pairs = self.candidates, self.candidates.overlaps
-        seen = torch.tensor([float(math.prod(shape_of(grid.window))) for grid in candidates.grids])[
-            candidates.grid
-        ]
+        pixels = torch.tensor([float(math.prod(shape_of(grid.window))) for grid in candidates.grids])
         weight = torch.zeros_like(self.scores).index_put_(
-            (self.texels,), self.scores[self.texels].sigmoid() / seen[self.texels]
+            (self.texels,), self.scores[self.texels].sigmoid() / pixels[candidates.grid[self.texels]]
         )
         weight *= len(self.texels) / weight.sum().clamp(min=1e-30)
         one, twin = pairs.one[pairs.iou > TWIN], pairs.other[pairs.iou > TWIN]
         weight /= 1 + one.bincount(minlength=len(weight))
-        return Law.of(candidates, weight.index_add(0, twin, weight[one]))
+        return Density.of(candidates, weight.index_add(0, twin, weight[one]))
 
     def examples(self) -> list[Examples]:
         """The texels as pseudo-labels at each zoom. Nothing is known where only a doubtful candidate lies,
-        or where a texel may be part of a larger one: to teach such parts would breed ever smaller ones."""
+        or where a texel may be part of a larger one: to train on such parts would breed ever smaller ones."""
         candidates, pairs, examples, given = self.candidates, self.candidates.overlaps, [], self.outlines
-        disputed = pairs.one[
-            (pairs.iou < TWIN) & (pairs.share > NESTED) & (self.scores[pairs.other] > DISPUTED)
-        ]
-        sure = ~torch.isin(self.texels, disputed)
+        disputes = (pairs.iou < TWIN) & (pairs.share > NESTED) & (self.scores[pairs.other] > DISPUTED)
+        sure = ~torch.isin(self.texels, pairs.one[disputes])
         sure |= sure.sum() <= SPENT
         texels, doubtful = self.texels[sure], (self.scores > LIKELY).nonzero()[:, 0]
         diameters = torch.cat([candidates.diameter[texels], given.diameter if given else self.scores[:0]])
-        merit = [float(suitability(diameters * grid.zoom).sum()) for grid in candidates.grids]
-        for (window, shape, zoom), own in zip(candidates.grids, merit, strict=True):
-            if own > min(0.1, max(merit) / 2):
+        suits = [float(suitability(diameters * grid.zoom).sum()) for grid in candidates.grids]
+        for (window, shape, zoom), own in zip(candidates.grids, suits, strict=True):
+            if own > min(0.1, max(suits) / 2):
                 view, labels = self.pyramid.view(zoom, window), candidates.paint(texels, window, shape).long()
                 known = (labels > 0) | (
                     (candidates.paint(doubtful, window, shape, smooth=False) == 0)
@@ -174,7 +170,7 @@ class Survey:
 
 def _like_texels(view: View, inside: Tensor) -> Tensor:
     """(h, w) bool: the pixels whose colour and local contrast are far commoner in the texels than elsewhere.
-    Missed texels lie among them, and to teach those as background would make sure that they are never found.
+    Missed texels lie among them, and to label those as background would make sure that they are never found.
     """
     colour = blur(view.exposure.near(view.rgb).standardise(view.rgb), 1)
     colour = torch.stack([colour.mean(0), 2 * (colour[0] - colour[1]), 2 * (colour[2] - colour[1])])
@@ -196,6 +192,6 @@ def has_texels(surveys: Sequence[Survey]) -> bool:
     return any(len(one.texels) for one in surveys)
 
 
-def law_of(surveys: Sequence[Survey]) -> Law:
-    """One law for the texels of all the pictures."""
-    return Law.joined([one.law() for one in surveys if len(one.texels)])
+def density_of(surveys: Sequence[Survey]) -> Density:
+    """One density for the texels of all the pictures."""
+    return Density.joined([one.density() for one in surveys if len(one.texels)])

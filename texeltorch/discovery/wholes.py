@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from texeltorch.detection.law import coordinates
+from texeltorch.detection.density import coordinates
 from texeltorch.detection.scoring import NESTED, TWIN
 from texeltorch.detection.selection import select
 from texeltorch.discovery.levels import SURE, distinct

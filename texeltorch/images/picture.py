@@ -11,12 +11,12 @@ import numpy as np
 from PIL import Image
 
 from texeltorch.errors import TexeltorchError
-from texeltorch.images.levels import find_levels
+from texeltorch.images.intensities import find_range
 
 Window = tuple[slice, slice]
 
-# Pixels sampled for the levels: more are steadier and slower.
-LEVEL_SAMPLE = 1_000_000
+# Pixels sampled for the intensity range: more are steadier and slower.
+RANGE_SAMPLE = 1_000_000
 # Pixels turned to float at a time while resampling: bounds the memory.
 STRIP_PIXELS = 1_000_000
 # The values that mean white in float, 8-bit, 12-bit and 16-bit pictures.
@@ -50,9 +50,9 @@ class Picture:
         return all(np.array_equal(channel, self._sample[:, 0]) for channel in self._sample.T[1:])
 
     @cached_property
-    def levels(self) -> tuple[float, float]:
+    def intensity_range(self) -> tuple[float, float]:
         """The values stretched to 0 and 1: one pair for all channels, unmoved by a speck or a scale bar."""
-        return find_levels(*self._grid)
+        return find_range(*self._grid)
 
     def searching(self, channels: Sequence[int | str] | None) -> "Picture":
         """The picture, with only these channels showing in `rgb`. All stay in `pixels`, to be measured."""
@@ -100,22 +100,22 @@ class Picture:
     ) -> np.ndarray:
         """The (rows, columns) `window` as (h, w, 3) float32 in [0, 1], antialiased to `size` = (h, w).
 
-        With `stretch`, the whole picture's `levels` become 0 and 1, so that every bit depth gives the same
+        With `stretch`, the `intensity_range` becomes 0 to 1, so that every bit depth gives the same
         array; without, it is what a viewer shows. With `fill`, invalid pixels take the median colour.
         """
         window = window or (slice(None), slice(None))
         pixels = self.pixels[window]
         valid = self.valid[window] if fill and self.valid is not None else None
-        levels = self.levels if stretch else self._full_range
+        limits = self.intensity_range if stretch else self._full_range
         height, width = pixels.shape[:2]
         if size is None or tuple(size) == (height, width):
-            planes = self._planes(pixels, valid, levels)
+            planes = self._planes(pixels, valid, limits)
         else:
             step = max(1, STRIP_PIXELS // width)
             narrow = np.empty((self._sample.shape[1], height, size[1]), np.float32)
             for top in range(0, height, step):
                 rows = slice(top, top + step)
-                strip = self._planes(pixels[rows], None if valid is None else valid[rows], levels)
+                strip = self._planes(pixels[rows], None if valid is None else valid[rows], limits)
                 narrow[:, rows] = _resized(strip, strip.shape[1], size[1])
             planes = _resized(narrow, *size)
         return _three_colours(planes)
@@ -128,7 +128,7 @@ class Picture:
     def _grid(self) -> tuple[np.ndarray, np.ndarray]:
         """(h, w, C) searched pixels on a regular grid, and (h, w) the valid ones; black if none is valid."""
         count = math.prod(self.shape) if self.valid is None else np.count_nonzero(self.valid)
-        step = max(1, math.ceil(math.sqrt(count / LEVEL_SAMPLE)))
+        step = max(1, math.ceil(math.sqrt(count / RANGE_SAMPLE)))
         pixels = self.pixels[::step, ::step]
         valid = np.ones(pixels.shape[:2], bool) if self.valid is None else self.valid[::step, ::step]
         if not valid.any():
@@ -148,18 +148,18 @@ class Picture:
 
     @property
     def _full_range(self) -> tuple[float, float]:
-        """Black and white of the least usual bit depth that holds the picture, or else its levels."""
+        """Black and white of the least usual bit depth that holds the picture, or else its own range."""
         if self.pixels.dtype == np.uint8:
             return 0.0, 255.0
-        low, high = self.levels
+        low, high = self.intensity_range
         whites = [white for white in FULL_SCALES if white >= high]
         return (0.0, whites[0]) if whites and low >= 0 else (low, high)
 
     def _planes(
-        self, pixels: np.ndarray, valid: np.ndarray | None, levels: tuple[float, float]
+        self, pixels: np.ndarray, valid: np.ndarray | None, limits: tuple[float, float]
     ) -> np.ndarray:
-        """(C, h, w) float32 with `levels` mapped to 0 and 1."""
-        low, high = levels
+        """(C, h, w) float32 with `limits` mapped to 0 and 1."""
+        low, high = limits
         planes = np.moveaxis(self.shown(pixels), 2, 0).astype(
             np.result_type(pixels.dtype, np.float32), order="C"
         )

@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 from texeltorch.errors import TexeltorchError
-from texeltorch.images.kinds import KINDS, Kind, Paint
+from texeltorch.images.painters import MOTIFS, Motif, Paint
 from texeltorch.images.picture import Picture, Window
 
 # A new texel may not hide an older one beyond this share of what the frame shows of it.
@@ -21,7 +21,7 @@ SHADOW_WIDTH = 0.12  # radii
 NOISE = 0.012  # standard deviation, as a share of white
 
 
-class View(NamedTuple):
+class Rendering(NamedTuple):
     """One picture of a texture, with its truth if it was rendered."""
 
     picture: Picture
@@ -29,7 +29,7 @@ class View(NamedTuple):
     full_area: np.ndarray | None  # (N,) px of the whole texel, also where hidden or beyond the frame
 
 
-def render(kind: str, seed: int, *scene: Any, **options: Any) -> View:
+def render(kind: str, seed: int, *scene: Any, **options: Any) -> Rendering:
     """The view that `render_kinds` gives."""
     return render_kinds(kind, seed, *scene, **options)[0]
 
@@ -40,14 +40,14 @@ def render_kinds(
     shape: tuple[int, int] = (240, 320),
     diameter: float | None = None,
     cover: float | None = None,
-) -> tuple[View, np.ndarray]:
+) -> tuple[Rendering, np.ndarray]:
     """Drop texels about `diameter` px wide until they `cover` that share of the picture, or no more fit.
 
     Also gives each one's painter (N,), from 0.
     """
-    if kind not in KINDS:
-        raise TexeltorchError(f"cannot render {kind}: choose one of {', '.join(KINDS)}")
-    thing = KINDS[kind]
+    if kind not in MOTIFS:
+        raise TexeltorchError(f"cannot render {kind}: choose one of {', '.join(MOTIFS)}")
+    thing = MOTIFS[kind]
     rng = np.random.default_rng([seed, *kind.encode()])
     bearing = rng.uniform(-2.7, -1.9)  # of the light: from the upper left
     light = np.array([0.6 * math.sin(bearing), 0.6 * math.cos(bearing), 0.8])  # (row, column, up)
@@ -82,11 +82,11 @@ def render_kinds(
     scene += NOISE * rng.standard_normal(scene.shape, np.float32)
     pixels = (255 * scene.clip(0, 1, out=scene)).round().astype(np.uint8)
     picture = Picture(pixels, name=f"{kind}-rendered-{seed}")
-    return View(picture, labels, np.array(full_area[1:], float)), np.array(drawn, int)
+    return Rendering(picture, labels, np.array(full_area[1:], float)), np.array(drawn, int)
 
 
 def _place(
-    thing: Kind, radius: float, shape: tuple[int, int], rng: np.random.Generator
+    thing: Motif, radius: float, shape: tuple[int, int], rng: np.random.Generator
 ) -> tuple[Paint, Window, Window]:
     """Paint a texel at a random place and angle: its patch, and the part in frame in both coordinates."""
     centre, angle = rng.uniform((0, 0), shape), rng.uniform(0, 2 * np.pi)
@@ -117,7 +117,7 @@ def _shadow(alpha: np.ndarray, radius: float, light: np.ndarray) -> np.ndarray:
     return 1 - SHADOW_DARKNESS * ndimage.gaussian_filter(cast, 0.8 * width, truncate=3)
 
 
-def _background(thing: Kind, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+def _background(thing: Motif, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     mottle = sum(
         amount * _mottle(shape, (cell, cell * thing.grain), rng) for cell, amount in ((30, 0.025), (3, 0.02))
     )

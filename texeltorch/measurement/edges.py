@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from texeltorch.images.picture import LEVEL_SAMPLE, Picture, bounding_window
+from texeltorch.images.picture import RANGE_SAMPLE, Picture, bounding_window
 
 # The least chance of missing the invalid parts. It is a disc's, and a rod may fit where no disc does.
 LEAST_CHANCE = 0.05
@@ -25,18 +25,18 @@ def edge_weights(picture: Picture, regions: Mapping[str, np.ndarray]) -> np.ndar
     valid = None if picture.valid is None else picture.valid[bounding_window(picture.valid)]
     rows, columns = picture.shape if valid is None else valid.shape
     # Of the frame's rows, a box h high can start in all but h + 1 without touching the first or the last.
-    chance = (rows - height - 1).clip(1) * (columns - width - 1).clip(1) / (rows * columns)
+    probability = (rows - height - 1).clip(1) * (columns - width - 1).clip(1) / (rows * columns)
     if valid is not None and not valid.all():
-        chance *= _chance_of_missing(~valid, (height + width) / 4)
-    weights[inside] = 1 / chance
+        probability *= _probability_of_missing(~valid, (height + width) / 4)
+    weights[inside] = 1 / probability
     return weights
 
 
-def _chance_of_missing(invalid: np.ndarray, radius: np.ndarray) -> np.ndarray:
+def _probability_of_missing(invalid: np.ndarray, radius: np.ndarray) -> np.ndarray:
     """(N,) the share of a disc's places in the frame that keep it off `invalid`, over a point's share."""
     from scipy import ndimage
 
-    step = math.ceil(math.sqrt(invalid.size / LEVEL_SAMPLE))
+    step = math.ceil(math.sqrt(invalid.size / RANGE_SAMPLE))
     patches = ndimage.binary_opening(invalid[::step, ::step], np.ones((2, 2)))  # a dead pixel cuts nothing
     if not patches.any() or patches.all():
         return np.ones(len(radius))

@@ -94,14 +94,14 @@ def _like_background(
     if not free.any():
         return np.zeros(0, int)
     samples, sampled = pixels[row[free], column[free]].T.astype(np.float32), index[free] + 1
-    ground = np.stack([_medians(channel, sampled, count) for channel in samples])
-    scatter = _medians(np.linalg.norm(samples - ground[:, sampled], axis=0), sampled, count)
+    background = np.stack([_medians(channel, sampled, count) for channel in samples])
+    scatter = _medians(np.linalg.norm(samples - background[:, sampled], axis=0), sampled, count)
 
     at = np.flatnonzero(labels > 0)
     label = labels.ravel()[at].astype(np.intp)
     offsets = [
-        np.nan_to_num(np.take(pixels[..., channel], at) - level[label], copy=False, posinf=0, neginf=0)
-        for channel, level in enumerate(ground)
+        np.nan_to_num(np.take(pixels[..., channel], at) - usual[label], copy=False, posinf=0, neginf=0)
+        for channel, usual in enumerate(background)
     ]
     squared = sum(offset**2 for offset in offsets)
     distance = np.sqrt(np.asarray(squared))

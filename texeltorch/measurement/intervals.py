@@ -75,12 +75,12 @@ def counting_limits(sizes: np.ndarray, weights: np.ndarray, shares: np.ndarray) 
     turns = np.linspace(0, np.pi, MOST_KNOTS)  # the knots crowd towards the ends, where single texels matter
     knots = np.unique(((len(logs) - 1) * (1 - np.cos(turns)) / 2).round().astype(int))
     limits = []
-    for (under, over), chance in zip(UNSEEN, (1 - TAIL, TAIL), strict=True):
+    for (under, over), probability in zip(UNSEEN, (1 - TAIL, TAIL), strict=True):
         counts = np.concatenate([under * UNSEEN_SHARES[::-1], np.ones(len(sizes)), over * UNSEEN_SHARES])
         moments = counts * np.stack([weights, weights**2])
         mean_a, variance_a = (moments.cumsum(1) - moments / 2)[:, knots]
         mean_b, variance_b = (moments[:, ::-1].cumsum(1)[:, ::-1] - moments / 2)[:, knots]
-        beta = special.betaincinv(mean_a**2 / variance_a, mean_b**2 / variance_b, chance)
+        beta = special.betaincinv(mean_a**2 / variance_a, mean_b**2 / variance_b, probability)
         a, b = beta * variance_a / mean_a, (1 - beta) * variance_b / mean_b
         limits.append(np.interp(shares, np.maximum.accumulate(a / (a + b)), logs[knots]))
     return np.exp(limits)

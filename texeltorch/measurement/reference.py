@@ -36,9 +36,7 @@ ROUGH_BAND, FINE_BAND = 0.25, 0.025
 TRIALS, KEPT_TRIALS, FITTED_TRIALS = 3000, 100, 4
 SHARP = 13  # thirds of a pixel: the part of a change that is broader, as a shadow's is, is no edge
 LEAST_EDGE = 3.0  # times the usual change of colour round about; a weaker edge may be noise
-LEAST_WIDTH = (
-    40  # pixels: on a smaller coin, the rim, the edge and the shadow run together, and cost up to 7%
-)
+LEAST_WIDTH = 40  # pixels: on a smaller coin, rim, edge and shadow run together, and cost up to 7%
 
 
 @dataclass(frozen=True)
@@ -127,8 +125,8 @@ def _candidates(picture: Picture, place: np.ndarray, stride: int) -> Iterator[tu
         )
     votes = ndimage.gaussian_filter(votes, (0.5, 1, 1)) * (distance <= RADII[:, None, None] + 1)
     peaks = np.argwhere((votes == ndimage.maximum_filter(votes, 3)) & (votes > 0))
-    for level, *centre in peaks[np.argsort(-votes[tuple(peaks.T)])[:CANDIDATES]]:
-        yield corner + stride * np.array(centre, float), float(stride * RADII[level])
+    for size, *centre in peaks[np.argsort(-votes[tuple(peaks.T)])[:CANDIDATES]]:
+        yield corner + stride * np.array(centre, float), float(stride * RADII[size])
 
 
 def _edges(picture: Picture, shape: Reference, inner: float, outer: float) -> tuple[np.ndarray, np.ndarray]:
@@ -212,14 +210,13 @@ def _fitted(picture: Picture, shape: Reference, least: float) -> Reference | Non
     for _ in range(2):
         multiples, change = _edges(picture, shape, 1 - band, 1 + band)
         before, peak, after = change[:, :-2], change[:, 1:-1], change[:, 2:]
-        merit = (peak > before) * (peak >= after) * (peak > least) * peak
-        rays = np.flatnonzero(merit.any(axis=1))
+        height = (peak > before) * (peak >= after) * (peak > least) * peak
+        rays = np.flatnonzero(height.any(axis=1))
         if len(rays) < LEAST_SUPPORT / 2 * len(ANGLES):
             return None
-        best = rays, merit[rays].argmax(1)
-        shift = (after - before)[best] / (
-            2 * (2 * peak - before - after)[best].clip(1e-30)
-        )  # a parabola's top
+        best = rays, height[rays].argmax(1)
+        curvature = (2 * peak - before - after)[best].clip(1e-30)
+        shift = (after - before)[best] / (2 * curvature)  # a parabola's top
         found = (multiples[best[1] + 1] + shift * (multiples[1] - multiples[0])) * shape.radii[rays]
         fit = least_squares(
             lambda terms, basis, found: basis @ terms - found,

@@ -124,9 +124,8 @@ def subtrees_of(painted: Painted, wanted: Tensor) -> Subtrees:
         batches.append(parts_of(view, patch.labels, patch.own).trees)
         texels.append(patch.texel[patch.own - 1])
     place = torch.zeros(len(painted.area), dtype=torch.long)
-    return Subtrees.concatenate(batches)[
-        place.index_put_((torch.cat(texels),), torch.arange(len(wanted)))[wanted]
-    ]
+    place[torch.cat(texels)] = torch.arange(len(wanted))
+    return Subtrees.concatenate(batches)[place[wanted]]
 
 
 def judge(

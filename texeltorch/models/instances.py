@@ -72,9 +72,8 @@ class Instances:
             rate = candidates.diameter[texels] * (survey.wholeness + 1e-9)
             wait = torch.empty_like(rate).exponential_(generator=generator) / rate
             needed = torch.cat([boxed[: len(boxed) * (survey is surveys[0])], _named(survey.names, wait)])
-            left = wait.index_fill(0, needed, 0).argsort(stable=True)[
-                : max(len(needed), MOST_TEXELS // len(surveys))
-            ]
+            count = max(len(needed), MOST_TEXELS // len(surveys))
+            left = wait.index_fill(0, needed, 0).argsort(stable=True)[:count]
             weight = 1 / rate.clamp(min=rate.median()) if len(left) < len(texels) else torch.ones_like(rate)
             weight *= len(texels) / weight[left].sum()
             for turn in range(WINDOWS + len(needed)):
@@ -135,9 +134,9 @@ class Instances:
     def portraits(self, group: Tensor, union: TreeUnion) -> Tensor:
         """(m, S, S, 4) each node's part, in the most complete member that has it."""
         node = union.match(self.trees[group].to(union.parent.device)).assignment.cpu()
-        merit, pictures = (union.count.cpu()[node] * (node >= 0)).sum(1) * self.wholeness[group], []
+        completeness, pictures = (union.count.cpu()[node] * (node >= 0)).sum(1) * self.wholeness[group], []
         for number in range(len(union)):
-            member = int((merit * (node == number).any(1)).argmax())
+            member = int((completeness * (node == number).any(1)).argmax())
             view, labels, own, parts = self.sheets[int(self.sheet[group[member]])]
             label, width = self.label[group[member]], parts.area.shape[1]
             place = (labels == label).nonzero()
@@ -146,9 +145,8 @@ class Instances:
                 slice(start, start + length)
                 for start, length in zip(corner.tolist(), side.tolist(), strict=True)
             )
-            shown = torch.where((node[member] == number) | (number == 0), 1, GHOST)[
-                parts.image[window] % width
-            ]
+            opacity = torch.where((node[member] == number) | (number == 0), 1, GHOST)
+            shown = opacity[parts.image[window] % width]
             picture = torch.cat([view.rgb[:, *window], (shown * (labels[window] == label))[None]])
             down, across = ((side.max() + 2 - side) / 2).tolist()
             picture = pad(

@@ -11,8 +11,9 @@ from torch import Tensor
 from texeltorch.detection.verdict import MANY, NOTHING, Assessor, compared
 from texeltorch.devices import own_numerics, pick_device
 from texeltorch.discovery.hints import anchors
-from texeltorch.discovery.survey import Survey, law_of
-from texeltorch.discovery.teaching import Progress, Taught, teach
+from texeltorch.discovery.kinds import Sample
+from texeltorch.discovery.self_training import Discovery, Progress, discover
+from texeltorch.discovery.survey import Survey, density_of
 from texeltorch.errors import NothingRepeatsError, TexeltorchError
 from texeltorch.images.annotations import annotations_of, kind_names_of
 from texeltorch.images.options import ReadSettings
@@ -25,7 +26,6 @@ from texeltorch.settings import AUTO, LearnSettings
 from texeltorch.texels.generative import fit_generative
 from texeltorch.texels.kind import CHROMA, Kind, classify, compressed
 from texeltorch.texels.similarity import pair_similarity
-from texeltorch.texels.sorting import Sample
 from texeltorch.texels.union import MOST_MEMBERS, TreeUnion, grow_union
 from texeltorch.trees.subtrees import Subtrees
 
@@ -33,7 +33,7 @@ log = logging.getLogger("texeltorch")
 
 LEAST_DEVIATION = 0.7  # of compressed scores: one picture's members agree better than two's
 PLAIN_SHARE = 0.25  # of a kind's texels must have parts, or else those are taken for noise
-PRIOR_TEXELS = 3.0  # imagined ones of unit variance in the law of each kind's root
+PRIOR_TEXELS = 3.0  # imagined ones of unit variance in the distribution of each kind's root
 PLOTTED_MEMBERS = 24  # whose similarities in pairs are kept for the histogram
 
 Curves = dict[str, list[float]]
@@ -47,41 +47,43 @@ def learn(images: Any, labels: Any = None, progress: Progress | None = None, **o
     """
     settings, reading = split_options("learn", options, LearnSettings, ReadSettings)
     pictures = as_pictures(images, reading)
-    return model_of(teach(pictures, settings, annotations_of(labels, pictures.sources), progress), settings)
+    return model_of(
+        discover(pictures, settings, annotations_of(labels, pictures.sources), progress), settings
+    )
 
 
 @own_numerics()
-def model_of(taught: Taught, settings: LearnSettings) -> TexelModel:
+def model_of(discovery: Discovery, settings: LearnSettings) -> TexelModel:
     """The model, unless it was learned unaided from things that do not repeat, as in a portrait."""
-    survey = taught.surveys[0]
-    repeats = Assessor.shipped(settings.refine).repeats(compared(taught.usual, taught.usual)).sigmoid()
+    survey = discovery.surveys[0]
+    repeats = Assessor.shipped(settings.refine).repeats(compared(discovery.usual, discovery.usual)).sigmoid()
     if repeats < NOTHING and len(survey.texels) < MANY and not (settings.has_hint or survey.outlines):
         raise NothingRepeatsError(f"nothing repeats in {survey.pyramid.picture.name}: no texel to learn")
-    return assembled(taught, settings)
+    return assembled(discovery, settings)
 
 
 @own_numerics()
-def assembled(taught: Taught, settings: LearnSettings) -> TexelModel:
-    """The law and the kinds of the texels that were found."""
+def assembled(discovery: Discovery, settings: LearnSettings) -> TexelModel:
+    """The density and the kinds of the texels that were found."""
     log.info("Sorting the texels into kinds, and uniting each")
-    surveys = taught.surveys
+    surveys = discovery.surveys
     kinds, ignored, curves = learn_kinds(surveys, settings, pick_device(settings.device))
-    law, network, prior = law_of(surveys), taught.segmenter.network, taught.segmenter.prior
+    density, network, prior = density_of(surveys), discovery.segmenter.network, discovery.segmenter.prior
     return TexelModel(
         settings=settings,
-        diameter=2 * float(kinds[0].template.radius) if ignored else law.diameter(0.5),
-        widest=taught.widest,
+        diameter=2 * float(kinds[0].template.radius) if ignored else density.diameter(0.5),
+        widest=discovery.widest,
         weights=network.weights() if network else None,
         prior=prior.weights() if prior else None,
         standardised=True,
-        law=law.colourless() if all(one.pyramid.picture.is_grey for one in surveys) else law,
+        density=density.colourless() if all(one.pyramid.picture.is_grey for one in surveys) else density,
         kinds=kinds,
         ignored=ignored,
-        scorer=taught.scorer,
+        scorer=discovery.scorer,
         assessor=Assessor.shipped(settings.refine),
-        usual=taught.usual,
-        levels=taught.levels,
-        curves=curves | ({"refine/loss": taught.losses} if taught.losses else {}),
+        usual=discovery.usual,
+        levels=discovery.levels,
+        curves=curves | ({"refine/loss": discovery.losses} if discovery.losses else {}),
     )
 
 

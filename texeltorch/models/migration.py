@@ -13,7 +13,7 @@ from texeltorch.segmentation.properties import PROPERTIES
 from texeltorch.storage import to_state
 from texeltorch.texels.kind import ROOT
 
-EXEMPLARS = 64  # drawn from version 1's law, which was a mean and a deviation for each property
+EXEMPLARS = 64  # drawn from version 1's distribution, which was a mean and a deviation for each property
 LAYERS = {
     "down_fine": "down.0",
     "down_middle": "down.1",
@@ -23,7 +23,7 @@ LAYERS = {
     "up_fine": "up.0",
     "up_middle": "up.1",
 }
-# Columns of version 1's law. Its lengths were in working pixels, `zoom` to each of the picture's.
+# Columns of version 1's distribution. Its lengths were in working pixels, `zoom` to each of the picture's.
 AREA, LOOKS = 0, [1, 6, 7, 2, 3, 4, 5]
 
 
@@ -59,12 +59,12 @@ def from_version_1(state: dict[str, Any]) -> dict[str, Any]:
     }
     return {
         **{name: state[name] for name in ("settings", "diameter", "levels", "curves")},
-        # A network that was taught parts sees nothing else; the weightless trees must be told.
+        # A network that was tuned on parts sees nothing else; the weightless trees must be told.
         "widest": 2 * state["diameter"] if weights is None and is_hinted else math.inf,
         "weights": weights,
         "prior": None,
         "standardised": False,
-        "law": {
+        "density": {
             "weight": torch.full(
                 (EXEMPLARS,), float(old["union"]["count"][0]) / EXEMPLARS, dtype=torch.float32
             ),

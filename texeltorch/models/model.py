@@ -10,14 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from texeltorch.detection.density import Density
 from texeltorch.detection.extraction import Scored, score_picture
 from texeltorch.detection.inspection import Findings
-from texeltorch.detection.law import Law
 from texeltorch.detection.scoring import Scorer
 from texeltorch.detection.selection import select
 from texeltorch.detection.verdict import Assessor, are_spurious, compared
 from texeltorch.devices import own_numerics, pick_device
 from texeltorch.discovery.levels import Level
+from texeltorch.display import Displayed
 from texeltorch.images.options import ReadSettings
 from texeltorch.images.picture import Picture
 from texeltorch.images.read import as_picture, as_pictures
@@ -28,14 +29,13 @@ from texeltorch.options import split_options
 from texeltorch.segmentation.segmenters import WIDTHS, Features, Segmenter
 from texeltorch.settings import ExtractSettings, LearnSettings
 from texeltorch.storage import from_state, save_model, to_state
-from texeltorch.texels.display import Displayed
 from texeltorch.texels.kind import Kind
 from texeltorch.texels.result import Texels
 from texeltorch.views.pyramid import Pyramid
 
 SECOND_CHANCE = 1.5  # nats under the threshold from which the scorer's last step can still raise a candidate
 LIKELY_MISS = 0.25  # the probability from which a candidate that was not taken is shown to the user
-ON_THE_CPU = ("law", "scorer", "assessor", "levels")  # they meet only the candidates, which are there
+ON_THE_CPU = ("density", "scorer", "assessor", "levels")  # they meet only the candidates, which are there
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +48,7 @@ class TexelModel(Displayed):
     weights: dict[str, Tensor] | None  # the tuned network's; None with refine=False
     prior: dict[str, Tensor] | None  # the weights that it started from, which give a second opinion
     standardised: bool  # whether the network takes standardised colours
-    law: Law
+    density: Density
     kinds: list[Kind]  # the commonest first
     ignored: list[Kind]  # those that `examples` or `not_examples` ruled out
     scorer: Scorer
@@ -110,7 +110,7 @@ class TexelModel(Displayed):
         """The disjoint candidates that may be texels, with their kinds and all that `Scorer.final` weighs."""
         pyramid = Pyramid(picture.masked(settings.roi, settings.exclude))
         scored = score_picture(
-            pyramid, self.segmenter, self.scorer, self.law, settings.scale, self.widest, self.usual
+            pyramid, self.segmenter, self.scorer, self.density, settings.scale, self.widest, self.usual
         )
         floor = math.inf if are_spurious(scored.findings, self.usual) else min(0, threshold) - SECOND_CHANCE
         chosen = select(scored.candidates, scored.scores, floor)

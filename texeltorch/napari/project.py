@@ -17,7 +17,7 @@ from texeltorch.cli.batch import load_model
 from texeltorch.cli.console import counted
 from texeltorch.cli.found import found_path, read_found, write_found
 from texeltorch.cli.schema import TrainTexels, part, values
-from texeltorch.discovery.teaching import Progress
+from texeltorch.discovery.self_training import Progress
 from texeltorch.errors import TexeltorchError
 from texeltorch.files import KEPT, RUN_MARK, replacing
 from texeltorch.images.annotations import Annotation
@@ -55,11 +55,7 @@ class Project:
         settings = {} if is_new and not is_run else folders.read_config(path if is_new else self.folder)
         if not is_run or not settings.get("images"):
             settings["images"] = str(path / "pictures" if is_run else path)
-        settings |= {
-            "texture": None,
-            "out": None,
-            "parts_csv": False,
-        }  # stored texels cannot find their parts
+        settings |= {"texture": None, "out": None, "parts_csv": False}  # stored texels have no parts
         self.config = TrainTexels(**{f.name: settings.get(f.name, f.default) for f in fields(TrainTexels)})
         self.files = find_pictures(settings["images"], part(self.config, ReadSettings))
         self.errors: dict[str, str] = {}  # for each file that could not be outlined
@@ -119,12 +115,12 @@ class Project:
         A picture with fixes teaches all that it shows, or with `partial` only the user's own outlines.
         """
         editors = self._edited()
-        teaching = {name: one for name, one in editors.items() if one.finished or one.fixes.fixed.any()}
-        partial |= self.config.partial or any(o.found is None and not o.finished for o in teaching.values())
+        labelled = {name: one for name, one in editors.items() if one.finished or one.fixes.fixed.any()}
+        partial |= self.config.partial or any(o.found is None and not o.finished for o in labelled.values())
         given = {
             file.file: file.labels_if_in(self.config.labels) for file in self.files if self.config.labels
         }
-        labels = {name: path for name, path in given.items() if path} | _annotations(teaching, partial)
+        labels = {name: path for name, path in given.items() if path} | _annotations(labelled, partial)
         boxed = [name for name, one in editors.items() if any(one.boxes.values())]
         if len(boxed) > 1:
             raise TexeltorchError(f"boxes count in one picture only; remove those in {' or '.join(boxed)}")

@@ -66,9 +66,9 @@ class Network(nn.Module):
             skipped.append(x := block(x))
         x = self.bottom(x)
         decoded = [x + self.context(x)]
-        for level in reversed(range(len(skipped))):
-            coarse = F.interpolate(self.narrow[level](decoded[-1]), scale_factor=2)
-            decoded.append(self.up[level](coarse.add_(skipped[level])))
+        for depth in reversed(range(len(skipped))):
+            coarse = F.interpolate(self.narrow[depth](decoded[-1]), scale_factor=2)
+            decoded.append(self.up[depth](coarse.add_(skipped[depth])))
         return F.pixel_shuffle(self.head(decoded[-1]), 2), decoded[-2]
 
     def weights(self) -> dict[str, Tensor]:

@@ -11,7 +11,7 @@ from texeltorch.occlusion.template import Template, sample
 
 PIXEL_NOISE = 0.5  # px, deviation of a found outline from the true one
 INDEPENDENT_POINTS = 6.0  # what a whole outline counts for against the priors; its errors are correlated
-TAIL = 4.0  # degrees of freedom of the Student laws of offsets and priors; fewer forgive more
+TAIL = 4.0  # degrees of freedom of the Student distributions of offsets and priors; fewer forgive more
 LONGEST_STEP = 0.3  # radii, radians or log stretch; within it a step is near enough linear
 DAMPING = 10.0  # nats per squared unit of step; more is steadier and takes more steps
 
@@ -79,7 +79,7 @@ def _fit(
 
     Each of the `points` (N, S, 2) is either on the template's outline, to within `noise` (N,) px, or, with
     prior probability `hidden` (N, S), the edge of something on top, and then anywhere inside. Size and
-    stretch follow the template's laws. A step is a small shift, turn, growth and stretch of its frame.
+    stretch have the template's priors. A step is a small shift, turn, growth and stretch of its frame.
     """
     spacing = 2 * template.extent / (len(template.distance) - 1)
     maps = torch.stack([template.distance, *torch.gradient(template.distance / spacing)])

@@ -78,7 +78,7 @@ def scaled(shape: tuple[int, ...], zoom: float) -> Size:
 
 def backdrop(picture: Picture, size: Size) -> Image.Image:
     """The picture in RGB, with invalid parts darkened. Only a bright 8-bit picture is shown unstretched."""
-    is_bright = picture.pixels.dtype == np.uint8 and picture.levels[1] > 127
+    is_bright = picture.pixels.dtype == np.uint8 and picture.intensity_range[1] > 127
     if is_bright and picture.searched is None and picture.pixels.shape[2] == 3:
         image = Image.fromarray(picture.pixels).resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
     else:

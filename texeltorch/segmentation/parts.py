@@ -111,6 +111,5 @@ def _split(values: NDArray, region: NDArray, usual: NDArray, unusual: NDArray) -
     if halves.any():
         here, there = np.split(_means(values[3:], group, 2 * count), 2, 1)
         halves &= np.square(here - there).sum(0) > 0.1 * size.sum(0)  # a disc's two halves have 0.23
-    return np.where(far, 1, 2 * halves[region]), np.where(far, along, contrast[region] - along) - needed[
-        region
-    ]
+    excess = np.where(far, along, contrast[region] - along) - needed[region]
+    return np.where(far, 1, 2 * halves[region]), excess

@@ -30,7 +30,7 @@ from texeltorch.views.pyramid import View
 
 WIDTHS = (4.5, 130.0)  # px of a view, as equivalent diameters; other sizes are left to other zooms
 OUTLINE_WEIGHT = 2.0  # against depth; more follows edges more closely and makes more basins
-# What a region looks like, wherever and however large it is. The law of a texel is over these and its size.
+# What a region looks like, wherever and however large it is. A texel's `Density` is over these.
 LOOKS = ("elongation", "convexity", "ellipticity", "lightness", "green-red", "blue-yellow", "contrast")
 Features = dict[str, Tensor]
 
@@ -67,9 +67,8 @@ class Segmenter:
             planes, embedding = self.network.predict(self.network.input_of(view.rgb, view.exposure))
             regions = _network_regions(view, planes.sigmoid_())
         width = 2 * (regions.area / math.pi).sqrt()
-        nodes = ((width > WIDTHS[0]) & (width < WIDTHS[1]) & (regions.fill[:, ADDED_FILL] > 0.5)).nonzero()[
-            :, 0
-        ]
+        is_inside = regions.fill[:, ADDED_FILL] > 0.5
+        nodes = ((width > WIDTHS[0]) & (width < WIDTHS[1]) & is_inside).nonzero()[:, 0]
         fills, seams = (
             (("inside", "outline", "depth", "doubt"), ("wall", "saddle")) if self.network else WEIGHTLESS
         )

@@ -182,9 +182,8 @@ class Merger:
         scatter, freedom = self._spread
         guess = self.guess.clamp(min=WITHIN_SHARE * model.pooled.variance)
         shared = (VARIANCE_PRIOR * guess + scatter) / (VARIANCE_PRIOR + freedom)
-        own = (VARIANCE_PRIOR * shared + groups.scatter) / (VARIANCE_PRIOR + (groups.count - 1).clamp(min=0))[
-            :, None
-        ]
+        weight = VARIANCE_PRIOR + (groups.count[:, None] - 1).clamp(min=0)
+        own = (VARIANCE_PRIOR * shared + groups.scatter) / weight
         return own.clamp(min=VARIANCE_FLOOR)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""One kind of texel: the law of its root, its tree-union with Omega, and its template."""
+"""One kind of texel: the distribution of its root, its tree-union with Omega, and its template."""
 
 import math
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ ROOT = {
 CHROMA = slice(5, 7)
 # The deviations, in those units, that being partly hidden adds; and the share of texels that are.
 HIDDEN_SPREAD, HIDDEN_SHARE = (2.5, 3.0, 3.0, 3.0, 1.0, 1.0, 1.0, 1.5, 1.5), 0.25
-FREEDOM = 8.0  # of the root's Student law; fewer forgives more
+FREEDOM = 8.0  # of the root's Student distribution; fewer forgives more
 PARTS_WEIGHT = 0.5  # of a subtree's nats against its root's; a part's properties are far from independent
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from texeltorch.display import Displayed
 from texeltorch.errors import TexeltorchError
 from texeltorch.images.annotations import Annotation, kind_names_of
 from texeltorch.images.options import ReadSettings
@@ -27,7 +28,6 @@ from texeltorch.measurement.sediment import phi
 from texeltorch.measurement.sizes import SIZE_COLUMNS, Distribution, definition, distribution
 from texeltorch.measurement.table import calibrated, covering_texts, occlusion_properties
 from texeltorch.options import split_options
-from texeltorch.texels.display import Displayed
 
 if TYPE_CHECKING:  # pandas is slow to import, and labels alone do not need it
     import pandas as pd

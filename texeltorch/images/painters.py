@@ -22,7 +22,7 @@ Painter = Callable[[np.ndarray, np.ndarray, float, np.random.Generator], Paint]
 
 
 @dataclass(frozen=True)
-class Kind:
+class Motif:
     """A painter, and the scene that suits it."""
 
     paint: Painter
@@ -119,13 +119,15 @@ def pebble(u: np.ndarray, v: np.ndarray, pixel: float, rng: np.random.Generator)
     return Paint(depth, stone + rng.normal(0, 0.02, (*u.shape, 1)), 0.5 * _dome(depth, 0.7))
 
 
-KINDS = {
-    "kiwi": Kind(kiwi, reach=1.2, diameter=56, cover=0.66, background=(0.90, 0.87, 0.82), grain=14),
-    "pills": Kind(pill, reach=1.55, diameter=33, cover=0.48, background=(0.42, 0.44, 0.47), gloss=0.5),
-    "blossoms": Kind(blossom, reach=1.4, diameter=44, cover=0.55, background=(0.12, 0.30, 0.30), grain=4),
-    "buttons": Kind(button, reach=1.05, diameter=38, cover=0.56, background=(0.80, 0.78, 0.72), gloss=0.35),
-    "pebbles": Kind(pebble, reach=1.45, diameter=26, cover=0.6, background=(0.27, 0.23, 0.19), size_range=12),
-    "mixture": Kind(
+MOTIFS = {
+    "kiwi": Motif(kiwi, reach=1.2, diameter=56, cover=0.66, background=(0.90, 0.87, 0.82), grain=14),
+    "pills": Motif(pill, reach=1.55, diameter=33, cover=0.48, background=(0.42, 0.44, 0.47), gloss=0.5),
+    "blossoms": Motif(blossom, reach=1.4, diameter=44, cover=0.55, background=(0.12, 0.30, 0.30), grain=4),
+    "buttons": Motif(button, reach=1.05, diameter=38, cover=0.56, background=(0.80, 0.78, 0.72), gloss=0.35),
+    "pebbles": Motif(
+        pebble, reach=1.45, diameter=26, cover=0.6, background=(0.27, 0.23, 0.19), size_range=12
+    ),
+    "mixture": Motif(
         pebble,
         reach=1.45,
         diameter=30,

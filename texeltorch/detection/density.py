@@ -1,4 +1,4 @@
-"""The law of a texel's root region: a kernel density over its size, its looks and its embedding."""
+"""A kernel density over the size, the looks and the embedding of a texel's root region."""
 
 import math
 from dataclasses import dataclass, replace
@@ -13,16 +13,14 @@ from texeltorch.segmentation.segmenters import LOOKS, Features
 MOST_EXEMPLARS = 192  # more describe rarer texels, and cost time in proportion
 # The kernel's widths: a difference that two instances of one thing often show.
 SIZE_UNIT = 0.2  # of the log diameter
-LOOK_UNITS = (0.25, 0.35, 0.5, 0.08, 0.04, 0.04, 0.3) + (0.15,) * len(
-    PATTERNS
-)  # of each of LOOKS and PATTERNS
+LOOK_UNITS = (0.25, 0.35, 0.5, 0.08, 0.04, 0.04, 0.3) + (0.15,) * len(PATTERNS)  # of LOOKS, then of those
 EMBEDDING_UNIT = 0.2  # between features of unit length
 SHAPE, COLOUR, CHROMA, PATTERN = slice(0, 3), slice(3, 7), slice(4, 6), slice(7, None)  # columns of those
 ROWS_AT_ONCE = 4096  # bounds the memory
 
 
 @dataclass(frozen=True)
-class Law:
+class Density:
     """M weighted exemplars. NaN stands for what is not known of them."""
 
     weight: Tensor  # (M,) how many texels each stands for
@@ -33,43 +31,45 @@ class Law:
     index: Tensor  # (M,) and which candidate it is there
 
     @staticmethod
-    def of(candidates: Candidates, weight: Tensor) -> "Law":
+    def of(candidates: Candidates, weight: Tensor) -> "Density":
         """From the candidates of one picture, each with its weight (N,), which may be 0."""
         return _every(candidates, weight).thinned()
 
     @staticmethod
-    def joined(laws: list["Law"]) -> "Law":
-        """One law for use on other pictures."""
-        law = Law(*map(torch.cat, zip(*(vars(one).values() for one in laws), strict=True))).thinned()
-        return replace(law, centre=law.centre * math.nan)
+    def joined(densities: list["Density"]) -> "Density":
+        """One density for use on other pictures."""
+        density = Density(
+            *map(torch.cat, zip(*(vars(one).values() for one in densities), strict=True))
+        ).thinned()
+        return replace(density, centre=density.centre * math.nan)
 
-    def thinned(self) -> "Law":
+    def thinned(self) -> "Density":
         """At most MOST_EXEMPLARS, by systematic sampling along the sizes. Large texels are few, so they are
         sampled more densely, and weigh less."""
         order = self.size.argsort(stable=True)
         order = order[self.weight[order] > 0]
         if len(order) <= MOST_EXEMPLARS:
-            return Law(*(field[order] for field in vars(self).values()))
+            return Density(*(field[order] for field in vars(self).values()))
         ends = (self.weight * self.size.exp())[order].double().cumsum(0)
         step = float(ends[-1]) / MOST_EXEMPLARS
         drawn, times = torch.searchsorted(ends, (torch.arange(MOST_EXEMPLARS) + 0.5) * step).unique(
             return_counts=True
         )
-        law = Law(*(field[order[drawn]] for field in vars(self).values()))
-        return replace(law, weight=times * step / law.size.exp())
+        density = Density(*(field[order[drawn]] for field in vars(self).values()))
+        return replace(density, weight=times * step / density.size.exp())
 
-    def scaled(self, scale: float) -> "Law":
-        """The law of texels `scale` times as wide; NaN for any width."""
+    def scaled(self, scale: float) -> "Density":
+        """The density of texels `scale` times as wide; NaN for any width."""
         return replace(self, size=self.size + math.log(scale))
 
-    def colourless(self) -> "Law":
-        """The law as a grey picture can be judged by it."""
+    def colourless(self) -> "Density":
+        """The density as a grey picture can be judged by it."""
         looks = self.looks.clone()
         looks[:, CHROMA] = math.nan
         return replace(self, looks=looks)
 
-    def without_embedding(self) -> "Law":
-        """The law as another network's candidates can be judged by it."""
+    def without_embedding(self) -> "Density":
+        """The density as another network's candidates can be judged by it."""
         return replace(self, embedding=self.embedding[:, :0])
 
     def diameter(self, share: float) -> float:
@@ -86,7 +86,7 @@ class Law:
         chunks = zip(*(field.split(ROWS_AT_ONCE) for field in vars(everyone).values()), strict=True)
         rows = [
             self._densities(chunk, self._apart(chunk), shared or {})
-            for chunk in (Law(*one) for one in chunks)
+            for chunk in (Density(*one) for one in chunks)
         ]
         features = {name: torch.cat([row[name] for row in rows]) for name in rows[0]}
         for name, own in self._densities(self, ~torch.eye(len(self.size), dtype=torch.bool), {}).items():
@@ -94,11 +94,11 @@ class Law:
                 features[f"usual {name}"] = (own @ self.weight / total).expand(len(candidates))
         return features | {"exemplars": total.log1p().expand(len(candidates))}
 
-    def _apart(self, others: "Law") -> Tensor:
+    def _apart(self, others: "Density") -> Tensor:
         reach = torch.maximum(others.size[:, None], self.size.nan_to_num()).exp() / 2
         return ~(_squared(others.centre, self.centre) < reach.square())
 
-    def _densities(self, others: "Law", compared: Tensor, shared: Features) -> Features:
+    def _densities(self, others: "Density", compared: Tensor, shared: Features) -> Features:
         """Log densities under a Student kernel, for each group of properties and for all together."""
         units, larger = torch.tensor(LOOK_UNITS), (others.size[:, None] - self.size) / SIZE_UNIT
         mine, theirs = (
@@ -133,9 +133,9 @@ class Law:
         }
 
 
-def _every(candidates: Candidates, weight: Tensor) -> Law:
+def _every(candidates: Candidates, weight: Tensor) -> Density:
     looks = torch.stack([candidates.features[name] for name in LOOKS + PATTERNS], 1)
-    return Law(
+    return Density(
         weight,
         candidates.diameter.log(),
         looks,

@@ -1,4 +1,4 @@
-"""Self-training: the texels that are found teach the network and the scorer, which then find them better."""
+"""Self-training: the texels that are found become pseudo-labels for the network and the scorer."""
 
 import logging
 import math
@@ -17,7 +17,7 @@ from texeltorch.discovery.hints import levels_of
 from texeltorch.discovery.levels import SURE, Level
 from texeltorch.discovery.start import settled, supervised, unaided
 from texeltorch.discovery.supervision import Outlines
-from texeltorch.discovery.survey import Survey, has_texels, law_of
+from texeltorch.discovery.survey import Survey, density_of, has_texels
 from texeltorch.errors import TexeltorchError
 from texeltorch.images.annotations import Annotations
 from texeltorch.images.picture import Picture
@@ -29,19 +29,19 @@ from texeltorch.settings import LearnSettings
 
 log = logging.getLogger("texeltorch")
 
-OVERCONFIDENCE = 0.4  # nats by which what has been taught scores too well; less drifts to fragments
+OVERCONFIDENCE = 0.4  # nats by which the pseudo-labels score too well; less drifts to fragments
 STEPS = (25, 45)  # of tuning in each round, after which the texels are found anew
 # The prior's part in the tuned weights: after outlines or hints, and after pseudo-labels alone. More forgets
 # fewer of the texels that those missed, and keeps more of the prior's faults.
 PRIOR_SHARES = 0.3, 0.55
-# `teach` reads none of these, so a sweep teaches once.
+# `discover` reads none of these, so a sweep calls it once.
 UNION_SETTINGS = ("K", "Lambda", "costs", "parts", "kinds")
 
 Progress = Callable[[float], object]  # is told the share that is done; what it raises ends the learning
 
 
 @dataclass(frozen=True)
-class Taught:
+class Discovery:
     """The texels of the training pictures, and what found them."""
 
     surveys: list[Survey]  # each with some texels
@@ -54,12 +54,12 @@ class Taught:
 
 
 @own_numerics()
-def teach(
+def discover(
     pictures: Sequence[Picture],
     settings: LearnSettings,
     annotations: Annotations | None = None,
     progress: Progress | None = None,
-) -> Taught:
+) -> Discovery:
     """Discover the texel of the pictures, or take it from their annotations, and tune the prior to it."""
     progress, losses = progress or (lambda done: None), list[Tensor]()
     log.info("Learning from the labels" if annotations else "Looking for what repeats")
@@ -74,7 +74,7 @@ def teach(
     surveys, widest = start.surveys, start.surveys[0].widest
     share = PRIOR_SHARES[start.is_familiar and not start.outlines and widest == math.inf]
     for number, steps in enumerate([sum(STEPS)] if surveys[0].is_labelled else STEPS):
-        law = law_of(surveys).without_embedding() if has_texels(surveys) else None
+        density = density_of(surveys).without_embedding() if has_texels(surveys) else None
         if network and prior:
             log.info("Tuning the network: %d steps", steps)
             for loss in tune(
@@ -83,11 +83,11 @@ def teach(
                 losses.append(loss)
                 progress(len(losses) / (sum(STEPS) + 1))
             tuned = Segmenter(blended(network, prior, share).frozen())
-            again = [one.again(tuned, scorer, law if widest < math.inf else None) for one in surveys]
+            again = [one.again(tuned, scorer, density if widest < math.inf else None) for one in surveys]
         elif widest == math.inf:
-            again = [one.rescored(scorer, law) for one in surveys]
+            again = [one.rescored(scorer, density) for one in surveys]
         else:
-            break  # without a network to teach, parts would only drift from those that the hint chose
+            break  # without a network to tune, parts would only drift from those that the hint chose
         again = settled(again, scorer, start.is_familiar, OVERCONFIDENCE if widest == math.inf else SURE)
         surveys = again if has_texels(again) else surveys
     if not has_texels(surveys):
@@ -100,7 +100,7 @@ def teach(
     )
     usual = _findings(surveys[0], scorer, segmenter.network) | _history(start.surveys, surveys)
     segmenter = Segmenter(network and prior and blended(network, prior, share), prior)
-    return Taught(surveys, segmenter, scorer, widest, levels, [*map(float, losses)], usual)
+    return Discovery(surveys, segmenter, scorer, widest, levels, [*map(float, losses)], usual)
 
 
 def _examples(surveys: list[Survey], outlines: list[Outlines], segmenter: Segmenter) -> list[Examples]:
@@ -114,7 +114,7 @@ def _examples(surveys: list[Survey], outlines: list[Outlines], segmenter: Segmen
 
 
 def _findings(survey: Survey, scorer: Scorer, prior: Network | None) -> Findings:
-    features = candidate_features(survey.candidates, survey.law())
+    features = candidate_features(survey.candidates, survey.density())
     scores = scorer.weigh(features, survey.widest < math.inf)
     return inspect(survey.pyramid, prior, survey.candidates, features, scores, {})
 

@@ -13,11 +13,11 @@ ONE_TONE = 0.06  # of the range: how far a bar's pixels stray in a JPEG
 REST_RANGE = 0.42  # of the range with the blemish: the most that all else may span
 MOST_BLEMISHES, MOST_FLAT_ONES = 3, 12  # more places are texels; clipping a quite flat one loses nothing
 HALO = 0.012  # of the picture's side: a blemish's blurred edge, and the gaps in a caption
-LEAST_CONTRAST = 2.0  # in standard deviations of the noise: with less, the rest is empty ground
+LEAST_CONTRAST = 2.0  # in standard deviations of the noise: with less, the rest is background
 BLEMISH_ROUNDS = 4  # each peels off a dimmer blemish, or more of a blurred one
 
 
-def find_levels(pixels: np.ndarray, valid: np.ndarray) -> tuple[float, float]:
+def find_range(pixels: np.ndarray, valid: np.ndarray) -> tuple[float, float]:
     """Black and white for (h, w, C) `pixels`, of which the (h, w) `valid` ones count; there must be some."""
     channels = list(np.moveaxis(pixels, 2, 0))
     darkest, brightest = reduce(np.minimum, channels), reduce(np.maximum, channels)
