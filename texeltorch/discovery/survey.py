@@ -53,8 +53,8 @@ class Survey:
         finest: float = math.inf,
     ) -> "Survey":
         """Read, and score by the `density` if there is one yet. Nothing is taken."""
-        zooms = zooms_of(pyramid, segmenter)
-        zooms = [zoom for zoom in zooms if zoom < finest * segmenter.zoom_step] or zooms[-1:]
+        zooms = zooms_of(pyramid, segmenter, finest)
+        zooms = [zoom for zoom in zooms if zoom < 1.001 * finest] or zooms[-1:]
         windows = [around(centre, SURVEY_PIXELS / zoom**2, pyramid.whole) for zoom in zooms]
         readings = [
             read(pyramid, zoom, segmenter, scorer.region, widest, window)
