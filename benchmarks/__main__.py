@@ -90,7 +90,7 @@ def stages(bench):
         return decided([Survey.of(pyramid, pyramid.busiest(), prior, model.scorer)])
 
     def score():
-        return score_picture(pyramid, tuned, model.scorer, model.density, None, model.widest, model.usual)
+        return score_picture(pyramid, tuned, model.scorer, model.density, None, model.widest, model.usual, 0)
 
     surveys, scored = discover(), score()
     chosen = select(scored.candidates, scored.scores, 0)

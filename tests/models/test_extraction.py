@@ -8,7 +8,7 @@ from PIL import Image
 from skimage.color import rgb2gray
 
 import texeltorch
-from texeltorch.detection import reading
+from texeltorch.detection import extraction, reading
 from texeltorch.evaluation.scores import score
 from texeltorch.images.render import render
 from texeltorch.models import finishing
@@ -96,6 +96,16 @@ def test_tiles_lose_and_double_nothing(kiwi, monkeypatch):
     assert (
         np.abs(tiled.outlines.mean(1) - tiled.table[["centroid-0", "centroid-1"]].to_numpy())[top].max() < 3
     )
+
+
+@pytest.mark.parametrize("scale", [1, 1.6])
+def test_blocks_lose_and_double_nothing_and_share_one_magnification(kiwi, monkeypatch, scale):
+    view = render("kiwi", 3, shape=(330, 700), diameter=40 * scale)
+    bare = render("kiwi", 4, shape=(330, 700), diameter=11, cover=0.002).picture.pixels  # but for some dust
+    pixels, truth = np.hstack([bare, view.picture.pixels]), np.hstack([0 * view.labels, view.labels])
+    monkeypatch.setattr(extraction, "BLOCK", 200)
+    labels = kiwi.extract(pixels).labels
+    assert score(truth, labels)["f"] > 0.95 and not labels[:, :690].any()
 
 
 def test_sparse_texels_beside_a_coin_and_a_scale_bar():

@@ -109,10 +109,11 @@ class TexelModel(Displayed):
     ) -> tuple[Scored, Painted, Tensor, Features]:
         """The disjoint candidates that may be texels, with their kinds and all that `Scorer.final` weighs."""
         pyramid = Pyramid(picture.masked(settings.roi, settings.exclude))
+        floor = min(0, threshold) - SECOND_CHANCE
         scored = score_picture(
-            pyramid, self.segmenter, self.scorer, self.density, settings.scale, self.widest, self.usual
+            pyramid, self.segmenter, self.scorer, self.density, settings.scale, self.widest, self.usual, floor
         )
-        floor = math.inf if are_spurious(scored.findings, self.usual) else min(0, threshold) - SECOND_CHANCE
+        floor = math.inf if are_spurious(scored.findings, self.usual) else floor
         chosen = select(scored.candidates, scored.scores, floor)
         painted = Painted.of(pyramid, scored.candidates, chosen)
         kinds = [*self.kinds, *self.ignored]

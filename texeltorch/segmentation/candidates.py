@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from texeltorch.views.windows import shape_of
 
 PROBES = 24  # pixels of a region by which its overlaps are measured; more are truer and slower
 PAIRS_AT_ONCE = 1 << 16  # bounds the memory
+ROWS = ("box", "area", "evidence", "embedding")  # the plain tensors of `Candidates`
 
 
 class Grid(NamedTuple):
@@ -62,6 +63,10 @@ class Candidates:
     def __len__(self) -> int:
         return len(self.area)
 
+    def __getitem__(self, index: Tensor) -> "Candidates":
+        rows = {name: getattr(self, name)[index] for name in ("grid", "masks", *ROWS)}
+        return replace(self, features={name: row[index] for name, row in self.features.items()}, **rows)
+
     @staticmethod
     def of(view: View, zoom: float, found: Segmentation, chosen: Tensor, evidence: Tensor) -> "Candidates":
         """The nodes at the positions `chosen` of one view's segmentation."""
@@ -96,10 +101,7 @@ class Candidates:
             features={
                 name: torch.cat([one.features[name] for one in batches]) for name in batches[0].features
             },
-            **{
-                name: torch.cat([getattr(one, name) for one in batches])
-                for name in ("box", "area", "evidence", "embedding")
-            },
+            **{name: torch.cat([getattr(one, name) for one in batches]) for name in ROWS},
         )
 
     @cached_property
