@@ -1,6 +1,6 @@
 """The time of every feature, as a ratio to a baseline measured in the same run.
 
-    python -m benchmarks [python] [stages] [scaling] [commands] [trees] [sam] [huge] [--device cuda]
+    python -m benchmarks [python features stages scaling commands trees sam huge] [--device cuda]
 
 Without a group, all but the last two run: `sam` needs the extra [peers], and `huge` has 100 megapixels.
 Pictures are rendered with seeds that nothing was tuned on. Times are CPU time on one thread, or wall time
@@ -32,6 +32,7 @@ from texeltorch.images.render import render
 from texeltorch.measurement.options import MeasureSettings
 from texeltorch.models.finishing import Painted, completed, judge
 from texeltorch.models.learning import learn_kinds
+from texeltorch.napari.project import Project
 from texeltorch.network.tuning import tune
 from texeltorch.network.unet import Network
 from texeltorch.reports.options import ExportSettings
@@ -81,6 +82,30 @@ def python(bench):
     row("Classifying 0.77 megapixels", lambda: classifier.predict([bench.large]), repeats=5)
 
 
+def features(bench):
+    """Kinds, parts, intervals and the plugin."""
+    row, texels = bench.row, bench.model.extract(bench.small)
+    first, second = (bench.saved(f"mixture/{seed}", render("mixture", seed)) for seed in (105, 106))
+    model = bench.learn(first)
+    row(f"Learning {len(model.kinds)} kinds", lambda: bench.learn(first), repeats=1)
+    row("Extraction of those kinds, with its table", lambda: model.extract(second).table, repeats=9)
+    row("The table of parts", lambda: replace(texels).parts, repeats=9)
+    row("D-values with their intervals", texels.summary, repeats=9)
+
+    project = Project(first.parent)
+    project.outline(lambda _: None, model)
+
+    def round_trip():
+        editor = project.editor(project.files[0])
+        editor.labels[editor.labels == 1] = 0
+        project.store(project.files[0], editor)
+        project.learn(lambda _: None)
+        project.save(lambda _: None)
+
+    row("The plugin: fix one texel, learn, outline two pictures and save", round_trip, repeats=1)
+    project.close()
+
+
 def stages(bench):
     """The steps of learning and extraction."""
     row, model, pyramid = bench.row, bench.model, Pyramid(bench.view.picture)
@@ -90,7 +115,7 @@ def stages(bench):
         return decided([Survey.of(pyramid, pyramid.busiest(), prior, model.scorer)])
 
     def score():
-        return score_picture(pyramid, tuned, model.scorer, model.density, None, model.widest, model.usual, 0)
+        return score_picture(pyramid, tuned, model.scorer, model.density, None, model.widest, 0)
 
     surveys, scored = discover(), score()
     chosen = select(scored.candidates, scored.scores, 0)
@@ -162,6 +187,17 @@ def commands(bench):
         bench.row(
             f"`evaluate.py`, {size}", command(*outline, f"images={path}", "rois=true", "coco=true"), *start, 1
         )
+    tile, photo = render("kiwi", 107, shape=(750, 1000), diameter=60), bench.folder / "photo.jpg"
+    Image.fromarray(np.tile(tile.picture.pixels, (4, 4, 1))).save(photo, quality=92)
+    run = bench.folder / "photo"
+    for what, words in (
+        ("`train.py`", (TRAIN, f"out={run}")),
+        ("`evaluate.py`", (EVALUATE, f"model={run / 'model.pt'}")),
+    ):
+        work = command(*words, f"images={photo}", device)
+        bench.row(f"{what}, 12 megapixels", work, lambda: recipe(photo, 60), "The recipe on that photo", 1)
+    labelled = command(TRAIN, f"images={photo}", f"labels={run / 'labels'}", "parts_csv=true", device)
+    bench.row("The same photo from its labels, with `parts_csv`", labelled, *start, 1)
     bench.row("`train.py task=classify`", command(TRAIN, "task=classify", device), *start, 1)
 
     def train(states):
@@ -187,6 +223,7 @@ def sam(bench):
 
 GROUPS = {
     "python": python,
+    "features": features,
     "stages": stages,
     "scaling": scaling,
     "commands": commands,

@@ -12,7 +12,7 @@ from skimage.measure import regionprops_table
 from texeltorch.images.files import read_labels
 from texeltorch.images.picture import Picture
 from texeltorch.images.render import render
-from texeltorch.measurement import runs
+from texeltorch.measurement import hulls, runs
 from texeltorch.measurement.regions import polygon_axes
 from texeltorch.texels.result import Texels
 
@@ -36,6 +36,7 @@ def assert_matches_scikit_image(pixels, labels, pixel_size=1.0):
 @pytest.mark.parametrize("kind", ["blossoms", "pills", "pebbles"])
 def test_piles_measure_as_in_scikit_image(kind, monkeypatch):
     monkeypatch.setattr(runs, "STRIP_PIXELS", 1000)
+    monkeypatch.setattr(hulls, "LABELS_AT_ONCE", 5)
     view = render(kind, 0, shape=(120, 160))
     assert_matches_scikit_image(view.picture.pixels, view.labels, pixel_size=0.25)
 

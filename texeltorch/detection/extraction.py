@@ -18,7 +18,7 @@ from texeltorch.segmentation.segmenters import WIDTHS, Features, Segmenter
 from texeltorch.views.pyramid import Pyramid
 from texeltorch.views.windows import tiles, widened
 
-BLOCK = 2600  # px of the finest view, the side of what is scored at once; bounds the memory
+BLOCK = 1650  # px of the finest view, the side of what is scored at once; bounds the memory
 TELLING_TEXELS = 100  # in a block, from which its magnification is taken for the whole picture
 MOST_SCALE = 4.0  # a magnification is sought up to this many times the learned one, and down to its inverse
 # Nats for each texel, and once for all, by which another magnification must fit better than the learned one.
@@ -55,7 +55,6 @@ def score_picture(
     density: Density,
     scale: float | None,
     widest: float,
-    usual: Findings,
     floor: float,
 ) -> Scored:
     """A large picture is scored in blocks, and keeps only the candidates that `select` takes from `floor`."""
@@ -76,7 +75,7 @@ def score_picture(
         one if one.scale == scale else score(core, scale) for one, core in zip(blocks, cores, strict=True)
     ]
     candidates, scores, features = _joined(blocks)
-    findings = inspect(pyramid, segmenter.prior, candidates, features, scores, usual)
+    findings = inspect(pyramid, segmenter.prior, candidates, features, scores)
     return Scored(candidates, scores, scale, findings)
 
 

@@ -62,17 +62,9 @@ WINDOW, FINE_WINDOW = 36_000, 12_000  # px that the prior is shown, and of a clo
 
 
 def inspect(
-    pyramid: Pyramid,
-    prior: Network | None,
-    candidates: Candidates,
-    features: Features,
-    scores: Tensor,
-    usual: Findings,
+    pyramid: Pyramid, prior: Network | None, candidates: Candidates, features: Features, scores: Tensor
 ) -> Findings:
-    """The findings of one picture; `usual` are those of the training picture, if they are known yet.
-
-    If nothing scores above 0, the best candidates stand in for texels.
-    """
+    """The findings of one picture. If nothing scores above 0, the best candidates stand in for texels."""
     overview = pyramid.view(min(1, 160 / max(pyramid.shape)))
     median = pyramid.exposure.median.flatten()
     findings = {
@@ -109,7 +101,7 @@ def inspect(
         findings |= {name: features[name][0] for name in ALIKENESS if name in features}
         findings["texels against the background"] = findings["lightness"] - findings["background brightness"]
         if prior:
-            findings |= _second_opinion(pyramid, prior, candidates, texels, usual.get("width shown"))
+            findings |= _second_opinion(pyramid, prior, candidates, texels)
     return {name: float(value) for name, value in findings.items()}
 
 
@@ -131,9 +123,7 @@ def _background(view: View, labels: Tensor) -> Features:
     }
 
 
-def _second_opinion(
-    pyramid: Pyramid, prior: Network, candidates: Candidates, texels: Tensor, usual_width: float | None
-) -> Features:
+def _second_opinion(pyramid: Pyramid, prior: Network, candidates: Candidates, texels: Tensor) -> Features:
     """A tuned network finds its texel's likeness even in noise or on a page of text. The prior has seen
     those, and sees the things that the other has learned to overlook."""
     centre, diameter = (
@@ -148,7 +138,7 @@ def _second_opinion(
         return planes, candidates.paint(texels, view.window, view.shape, smooth=False).long(), is_peak
 
     findings: Features = {}
-    for width in sorted(WIDTHS, key=lambda width: width != usual_width):
+    for width in WIDTHS:
         planes, labels, is_peak = look(zoom := min(2, width / float(diameter)), WINDOW)
         on, area = labels > 0, labels.flatten().bincount(minlength=2)
         vouched = (
@@ -159,7 +149,6 @@ def _second_opinion(
             count = (area[1:] > 0).sum()
             findings = {
                 "vouched": vouched,
-                "width shown": torch.tensor(width),
                 "prior's outline": planes[1][outline].mean(),
                 "prior's outline within": planes[1][on & ~outline].mean(),
                 "prior's centres": (peaks[1:] == 1).sum() / (count + 1),

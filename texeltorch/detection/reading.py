@@ -30,17 +30,18 @@ Judge = Callable[[Features], Tensor]
 
 
 def zooms_of(pyramid: Pyramid, segmenter: Segmenter, through: float = math.inf) -> list[float]:
-    """Every zoom at which the picture can be read, the finest first. They are spaced so that one is
-    `through`, as the next finer could cost twice as much."""
+    """Every zoom at which the picture can be read, the finest first. For the network they are spaced so
+    that one is `through`, as the next finer could cost twice as much. Hierarchies need the sharper view."""
     step, finest = segmenter.zoom_step, segmenter.finest_zoom
+    through = through if segmenter.network else math.inf
     first = finest / step ** (math.log(max(1.0, finest / through), step) % 1)
     steps = math.log(max(1.0, first * min(pyramid.shape) / COARSEST_SIDE), step)
     return [first / step**number for number in range(1 + int(steps))]
 
 
-def zoom_for(quantile: Callable[[float], SupportsFloat]) -> float:
+def zoom_for(quantile: Callable[[float], SupportsFloat], widths: dict[float, float] = LEAST_WIDTHS) -> float:
     """The least that shows texels well, from the quantiles of their diameters."""
-    return max(width / float(quantile(share)) for share, width in LEAST_WIDTHS.items())
+    return max(width / float(quantile(share)) for share, width in widths.items())
 
 
 def read(

@@ -116,7 +116,7 @@ def _examples(surveys: list[Survey], outlines: list[Outlines], segmenter: Segmen
 def _findings(survey: Survey, scorer: Scorer, prior: Network | None) -> Findings:
     features = candidate_features(survey.candidates, survey.density())
     scores = scorer.weigh(features, survey.widest < math.inf)
-    return inspect(survey.pyramid, prior, survey.candidates, features, scores, {})
+    return inspect(survey.pyramid, prior, survey.candidates, features, scores)
 
 
 def _history(before: list[Survey], after: list[Survey]) -> Findings:

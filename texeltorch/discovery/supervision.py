@@ -79,7 +79,7 @@ class Outlines:
         examples, centre = [], self.box.mean(2)
         suits = torch.stack([suitability(self.diameter * zoom) for zoom in zooms])
         for zoom, wanted in zip(zooms, suits > suits.amax(0) / 5, strict=True):
-            for window in (grid.window for grid in covered if abs(math.log2(grid.zoom / zoom)) <= 0.25):
+            for window in (grid.window for grid in covered if grid.zoom == zoom):
                 wanted &= ~self._within(window)
             for _ in range(WINDOWS):
                 if wanted.any():

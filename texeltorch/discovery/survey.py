@@ -27,6 +27,8 @@ DISPUTED = -2.0  # nats from which a whole keeps the texels within it from being
 TELLING = 2.0  # times commoner in the texels than elsewhere, from which a colour is left unlabelled
 RIDGE = 0.4  # steps, in standardised brightness, of a pixel against its surroundings
 SURVEY_PIXELS = 420_000  # read at each zoom; more see more small texels, and cost time in proportion
+# As `LEAST_WIDTHS`. Self-training rounds this zoom up, which leaves room for smaller texels to join.
+SURVEY_WIDTHS = {0.1: 16.0, 0.5: 27.0}
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,8 @@ class Survey:
         finest: float = math.inf,
     ) -> "Survey":
         """Read, and score by the `density` if there is one yet. Nothing is taken."""
-        zooms = zooms_of(pyramid, segmenter, finest)
-        zooms = [zoom for zoom in zooms if zoom < 1.001 * finest] or zooms[-1:]
+        zooms = zooms_of(pyramid, segmenter)
+        zooms = [zoom for zoom in zooms if zoom < finest * segmenter.zoom_step] or zooms[-1:]
         windows = [around(centre, SURVEY_PIXELS / zoom**2, pyramid.whole) for zoom in zooms]
         readings = [
             read(pyramid, zoom, segmenter, scorer.region, widest, window)
@@ -78,7 +80,7 @@ class Survey:
                 self.outlines.diameter if self.outlines else self.scores[:0],
             ]
         )
-        finest = zoom_for(diameters.quantile) if len(diameters) else math.inf
+        finest = zoom_for(diameters.quantile, SURVEY_WIDTHS) if len(diameters) else math.inf
         survey = Survey.of(self.pyramid, self.centre, segmenter, scorer, density, self.widest, finest)
         return replace(survey, outlines=self.outlines)
 

@@ -11,6 +11,8 @@ import numpy as np
 
 from texeltorch.measurement.runs import Runs, extremes
 
+LABELS_AT_ONCE = 2048  # bounds the memory
+
 
 @dataclass(frozen=True)
 class Chain:
@@ -21,10 +23,21 @@ class Chain:
     x: np.ndarray
 
 
-def convex_measures(runs: Runs, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(count,) pixels in each label's hull, the greatest distance across those, and its least width."""
-    if len(runs.index) == 0:
-        return np.zeros(count), np.zeros(count), np.zeros(count)
+def convex_measures(runs: Runs, count: int) -> np.ndarray:
+    """(3, count) pixels in each label's hull, the greatest distance across those, and its least width."""
+    measures = np.zeros((3, count))
+    for first in range(0, count, LABELS_AT_ONCE):
+        own, batch = (
+            slice(*runs.index.searchsorted([first, first + LABELS_AT_ONCE])),
+            measures[:, first:][:, :LABELS_AT_ONCE],
+        )
+        if own.start < own.stop:
+            some = Runs(runs.index[own] - first, runs.row[own], runs.start[own], runs.stop[own])
+            batch[:] = _measures(some, batch.shape[1])
+    return measures
+
+
+def _measures(runs: Runs, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     left, right = _sides(runs)
     filled = _fill(left, right, runs, count)
     area = np.bincount(filled.index, filled.stop - filled.start, count)

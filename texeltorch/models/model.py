@@ -111,7 +111,7 @@ class TexelModel(Displayed):
         pyramid = Pyramid(picture.masked(settings.roi, settings.exclude))
         floor = min(0, threshold) - SECOND_CHANCE
         scored = score_picture(
-            pyramid, self.segmenter, self.scorer, self.density, settings.scale, self.widest, self.usual, floor
+            pyramid, self.segmenter, self.scorer, self.density, settings.scale, self.widest, floor
         )
         floor = math.inf if are_spurious(scored.findings, self.usual) else floor
         chosen = select(scored.candidates, scored.scores, floor)
