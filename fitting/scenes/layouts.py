@@ -226,7 +226,8 @@ def _mosaic(draws: Draws, layout: Layout, species: Sequence[Species]) -> None:
             np.hypot((columns[near] - centre.real) / stretch, (rows[near] - centre.imag) * stretch)
             - 0.8 * size
         )
-        layout.labels[near][distance < nearest[near]] = len(layout.things)
+        is_nearer = distance < nearest[near]
+        layout.labels[near][is_nearer] = len(layout.things)
         nearest[near] = np.minimum(nearest[near], distance)
         kind = draws.pick({number: one.share + 1e-9 for number, one in enumerate(species)})
         layout.things.append(Thing(kind, centre, size, draws.turn()))

@@ -60,7 +60,8 @@ def region_forest(pixels: np.ndarray, structure: float = math.inf) -> RegionFore
     counts = [len(scale.area) for scale in found]
     every = Scale(*(np.concatenate(field) for field in zip(*found, strict=True)))
     scale = np.repeat(np.arange(len(found)), counts)
-    parent = np.where(every.parent < 0, -1, every.parent + np.cumsum([0, *counts])[scale])
+    first = np.cumsum([0, *counts])[scale]
+    parent = np.where(every.parent < 0, -1, every.parent + first)
     means = dict.fromkeys(COLOUR_MAPS, np.zeros_like(every.contrast))
     means.update(zip(GREY_MAPS + COLOUR_MAPS, np.ascontiguousarray(every.means.T), strict=False))
 

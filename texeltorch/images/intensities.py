@@ -67,7 +67,8 @@ def _shows_things(plane: np.ndarray, valid: np.ndarray) -> bool:
     """Whether there is contrast at the scale of texels, beyond noise and uneven light."""
     from scipy import ndimage
 
-    steps = np.abs(plane[:, 2:][valid[:, 2:] & valid[:, :-2]] - plane[:, :-2][valid[:, 2:] & valid[:, :-2]])
+    both, right, left = valid[:, 2:] & valid[:, :-2], plane[:, 2:], plane[:, :-2]
+    steps = np.abs(right[both] - left[both])
     if not steps.any():
         return False
     noise = max(np.median(steps), steps[steps > 0].min())  # the median step is about one standard deviation

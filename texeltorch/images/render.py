@@ -75,7 +75,8 @@ def render_kinds(
         spare.append((1 - LEAST_VISIBLE) * mask.sum())
         full_area.append(int(np.count_nonzero(paint.depth > 0)))
         alpha = (0.5 + paint.depth * radius).clip(0, 1)
-        under_shadow = scene[window] * _shadow(alpha, radius, light)[inner][..., None]
+        shade = _shadow(alpha, radius, light)[inner]
+        under_shadow = scene[window] * shade[..., None]
         lit = _lit(paint, radius, light, thing.gloss)[inner] * rng.uniform(0.94, 1.04)
         scene[window] = under_shadow + alpha[inner][..., None] * (lit - under_shadow)
     scene *= 1 + 0.05 * _mottle(shape, (shape[0], shape[1]), rng)[..., None]

@@ -149,5 +149,6 @@ def _medians(values: np.ndarray, label: np.ndarray, count: int) -> np.ndarray:
     order = np.argsort(values)
     number = np.bincount(label, minlength=count + 1)
     middle = (np.cumsum(number) - number + number // 2).clip(max=len(values) - 1)
-    own = values[order[np.argsort(label[order], kind="stable")[middle]]]
-    return np.where(number >= LEAST_SAMPLES, own, values[order[len(order) // 2]])
+    ranked, by_label = values[order], np.argsort(label[order], kind="stable")
+    own, overall = ranked.take(by_label[middle]), ranked[len(order) // 2]
+    return np.where(number >= LEAST_SAMPLES, own, overall)

@@ -96,8 +96,8 @@ def distinct_turns(templates: Sequence[Template]) -> Tensor:
     seen = [
         sample(one.distance[None], (one.outline @ every.mT / one.extent).clamp(-1, 1))[0] for one in templates
     ]
-    alike, kept = (torch.cdist(*2 * [torch.cat(seen, 1)], p=math.inf) < SYMMETRY).tolist(), list[int]()
-    for number, row in enumerate(alike):
+    offsets, kept = torch.cat(seen, 1), list[int]()
+    for number, row in enumerate((torch.cdist(offsets, offsets, math.inf) < SYMMETRY).tolist()):
         kept += [number] * (not any(row[other] for other in kept))
     return every[kept]
 

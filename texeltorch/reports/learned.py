@@ -91,7 +91,9 @@ def _draw_union(axes: Axes, kind: "Kind") -> None:
     parent, count = kind.union.parent.cpu().numpy(), kind.union.count.cpu().numpy()
     places = tree_layout(parent.tolist())
     columns, rows = 2 * places[0, 0], places[:, 1].max() + 1
-    axes.plot(*np.stack([places[1:], places[parent[1:]]]).transpose(2, 0, 1), color="0.6", zorder=1)
+    above = places.take(parent[1:], 0)
+    edges = np.stack([places[1:], above])
+    axes.plot(*edges.transpose(2, 0, 1), color="0.6", zorder=1)
     side = 72 * min(LARGEST_NODE, 0.9 * axes.bbox.width / 100 / columns, 0.72 * axes.bbox.height / 100 / rows)
     for node, place in enumerate(places):
         if kind.portraits is not None:

@@ -110,7 +110,8 @@ def describe_regions(mosaic: Mosaic, trees: Sequence[hg.Tree]) -> Regions:
 def _accumulate(mosaic: Mosaic, tree: hg.Tree) -> tuple[NDArray, ...]:
     """A tree's leaf order, and its regions' start, parent, descendants, sums, join, reach."""
     cells, parents = len(mosaic.area), tree.parents()
-    along_seams = np.column_stack([mosaic.length, mosaic.seam * mosaic.length[:, None]])
+    length = mosaic.length[:, None]
+    along_seams = np.hstack([length, mosaic.seam * length])
     around = sum(_add_rows(side, along_seams, cells) for side in mosaic.ends)
     geometry = [np.ones(cells), mosaic.area, mosaic.frame, mosaic.moments]
     sums = np.column_stack([*geometry, mosaic.fill, around])
