@@ -12,6 +12,7 @@ from texeltorch.detection import extraction, reading
 from texeltorch.evaluation.scores import score
 from texeltorch.images.render import render
 from texeltorch.models import finishing
+from texeltorch.segmentation.segmenters import WIDTHS
 
 VIEW = render("kiwi", 1, diameter=40)
 PIXELS = VIEW.picture.pixels
@@ -43,6 +44,15 @@ def test_other_magnifications_are_estimated_or_given(kiwi, scale):
     view = render("kiwi", 2, shape=(int(240 * scale), int(320 * scale)), diameter=40 * scale)
     assert f(kiwi, view.picture, view.labels) > 0.9
     assert f(kiwi, view.picture, view.labels, scale=scale) > 0.9
+
+
+@pytest.mark.parametrize("learned", [0.73, 0.8, 0.9, 1.0])
+def test_the_finest_zoom_is_in_reach_wherever_the_zooms_start(kiwi, monkeypatch, learned):
+    zoom_for = reading.zoom_for
+    factor = learned / zoom_for(kiwi.density.diameter)
+    monkeypatch.setattr(extraction, "zoom_for", lambda quantile: factor * zoom_for(quantile))
+    texels = kiwi.extract(render("kiwi", 2, shape=(120, 160), diameter=12).picture)
+    assert WIDTHS[0] / texels.smallest_findable > 1.28
 
 
 def as_jpeg(pixels):

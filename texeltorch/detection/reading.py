@@ -36,7 +36,7 @@ def zooms_of(pyramid: Pyramid, segmenter: Segmenter, through: float = math.inf) 
     through = through if segmenter.network else math.inf
     first = finest / step ** (math.log(max(1.0, finest / through), step) % 1)
     steps = math.log(max(1.0, first * min(pyramid.shape) / COARSEST_SIDE), step)
-    return [first / step**number for number in range(1 + int(steps))]
+    return [finest] * (finest > 1.1 * first) + [first / step**number for number in range(1 + int(steps))]
 
 
 def zoom_for(quantile: Callable[[float], SupportsFloat], widths: dict[float, float] = LEAST_WIDTHS) -> float:

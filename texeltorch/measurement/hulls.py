@@ -27,13 +27,11 @@ def convex_measures(runs: Runs, count: int) -> np.ndarray:
     """(3, count) pixels in each label's hull, the greatest distance across those, and its least width."""
     measures = np.zeros((3, count))
     for first in range(0, count, LABELS_AT_ONCE):
-        own, batch = (
-            slice(*runs.index.searchsorted([first, first + LABELS_AT_ONCE])),
-            measures[:, first:][:, :LABELS_AT_ONCE],
-        )
+        last = min(count, first + LABELS_AT_ONCE)
+        own = slice(*runs.index.searchsorted([first, last]))
         if own.start < own.stop:
             some = Runs(runs.index[own] - first, runs.row[own], runs.start[own], runs.stop[own])
-            batch[:] = _measures(some, batch.shape[1])
+            measures[:, first:last] = _measures(some, last - first)
     return measures
 
 
