@@ -30,13 +30,18 @@ Judge = Callable[[Features], Tensor]
 
 
 def zooms_of(pyramid: Pyramid, segmenter: Segmenter, through: float = math.inf) -> list[float]:
-    """Every zoom at which the picture can be read, the finest first. For the network they are spaced so
-    that one is `through`, as the next finer could cost twice as much. Hierarchies need the sharper view."""
+    """Every zoom at which the picture can be read, the finest first. For the network the coarser ones start
+    at `through`, as the next finer could cost twice as much. Hierarchies, and texels so small that the
+    picture must be enlarged, need the sharper view."""
     step, finest = segmenter.zoom_step, segmenter.finest_zoom
-    through = through if segmenter.network else math.inf
-    first = finest / step ** (math.log(max(1.0, finest / through), step) % 1)
-    steps = math.log(max(1.0, first * min(pyramid.shape) / COARSEST_SIDE), step)
-    return [finest] * (finest > 1.1 * first) + [first / step**number for number in range(1 + int(steps))]
+
+    def down_from(first: float) -> list[float]:
+        steps = math.log(max(1.0, first * min(pyramid.shape) / COARSEST_SIDE), step)
+        return [first / step**number for number in range(1 + int(steps))]
+
+    through = through if segmenter.network and through < 1 else finest
+    finer = [zoom for zoom in down_from(finest) if zoom > through * step**0.5]
+    return finer + down_from(through) * (not finer or through * min(pyramid.shape) >= COARSEST_SIDE)
 
 
 def zoom_for(quantile: Callable[[float], SupportsFloat], widths: dict[float, float] = LEAST_WIDTHS) -> float:
